@@ -1,0 +1,1 @@
+"""Definitions: variables, activation sets, constraints, models and interventions."""

@@ -1,0 +1,166 @@
+"""What all models share: named variables, exogenous values and interventions."""
+
+import collections
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import equinox as eqx
+
+from jgscm.model.domain import Domain, real
+from jgscm.model.names import Named, UnknownNameError, checked_names, listing, unknown_name
+from jgscm.model.values import Assignments, Shape, batch_shape, checked_value, shape_of, split_joint_laws
+
+Arrays = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """A model's names, with the domain and shape of each."""
+
+    variables: tuple[tuple[str, Domain], ...]
+    exogenous: tuple[tuple[str, Domain], ...]
+    labels: tuple[tuple[str, str], ...] = ()
+    memo: dict[Any, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    """What the engine has worked out for this model and those made from it."""
+
+    def __post_init__(self) -> None:
+        checked_names((name for name, _ in self.variables + self.exogenous), "variables and exogenous variables")
+
+    def __hash__(self) -> int:
+        return hash((len(self.variables), len(self.exogenous)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "memo": {}}
+
+    @functools.cached_property
+    def variable_domains(self) -> dict[str, Domain]:
+        return dict(self.variables)
+
+    @functools.cached_property
+    def exogenous_domains(self) -> dict[str, Domain]:
+        return dict(self.exogenous)
+
+    @functools.cached_property
+    def aliases(self) -> dict[str, str]:
+        """Ids by display name, for the display names that are unique and are not ids themselves."""
+        uses = collections.Counter(label for _, label in self.labels)
+        ids = self.variable_domains.keys() | self.exogenous_domains.keys()
+        aliases = {label: name for name, label in self.labels if uses[label] == 1 and label not in ids}
+        initial = {initial_name(label): initial_name(name) for label, name in aliases.items()}
+        return {label: name for label, name in initial.items() if name in ids and label not in ids} | aliases
+
+    def resolve(self, name: Any, known: Mapping[str, Domain], action: str, kind: str, advice: str = "") -> str:
+        """The id that `name` stands for among `known`."""
+        found = self.aliases.get(name, name)
+        if found in known:
+            return found
+        if found in self.variable_domains or found in self.exogenous_domains:
+            raise ValueError(f"{action} {name!r}: it is not one of the {kind} ({listing(known)}). {advice}".strip())
+        sharers = [id_ for id_, label in self.labels if label == name]
+        if sharers:
+            raise ValueError(f"{action} {name!r}: it is the display name of {listing(sharers)}. Use one of these ids.")
+        raise ValueError(unknown_name(action, name, kind, known))
+
+
+def initial_name(variable: str) -> str:
+    return f"{variable}(0)"
+
+
+def declare(assignments: Assignments, domains: Mapping[str, Domain]) -> tuple[tuple[tuple[str, Domain], ...], tuple]:
+    """The signature entries and the checked values of newly declared exogenous variables."""
+    entries, values = [], []
+    for name, given in split_joint_laws(assignments):
+        domain = domains.get(name, real)
+        values.append(checked_value(name, given, domain))
+        entries.append((name, domain.array(*shape_of(values[-1]))))
+    return tuple(entries), tuple(values)
+
+
+class Model(eqx.Module):
+    """A causal model. It is immutable: its numbers are pytree leaves and its structure is static."""
+
+    signature: Signature = eqx.field(static=True)
+    functions: Any
+    _exogenous: tuple[Any, ...]
+    _doses: dict[str, Any]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of the variables, in order."""
+        return tuple(self.signature.variable_domains)
+
+    @property
+    def exogenous(self) -> Mapping[str, Any]:
+        """Each exogenous variable's number, array or distribution."""
+        names = self.signature.exogenous_domains
+        given = [(name, value) for name, value in zip(names, self._exogenous, strict=True) if value is not None]
+        return Named("exogenous variables", dict(given), self.signature.aliases, lambda position: given[position][1])
+
+    @property
+    def interventions(self) -> Mapping[str, Any]:
+        """The dose of each variable that is intervened on."""
+        return dict(self._doses)
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        """Display names by id."""
+        return dict(self.signature.labels)
+
+    def shape(self, variable: str) -> Shape:
+        return self.signature.variable_domains[variable].shape
+
+    def do(self, doses: Assignments | None = None, /, **named: Any) -> Self:
+        """The model with the given variables held at a number, an array of doses or a distribution.
+
+        A later intervention on a variable replaces an earlier one.
+        """
+        given = split_joint_laws({} if doses is None else doses) + list(named.items())
+        advice = "Change an exogenous value with .with_exogenous()."
+        checked = self._checked(given, self.signature.variable_domains, "Cannot intervene on", "variables", advice)
+        return self._replace("_doses", self._doses | checked)
+
+    def with_exogenous(self, values: Assignments | None = None, /, **named: Any) -> Self:
+        """The model with other numbers, arrays or distributions for the given exogenous variables."""
+        given = split_joint_laws({} if values is None else values) + list(named.items())
+        domains = self.signature.exogenous_domains
+        advice = "Hold a variable fixed with .do(); an ODE's initial value of X is named 'X(0)'."
+        checked = self._checked(given, domains, "Cannot set", "exogenous variables", advice)
+        return self._replace("_exogenous", tuple(map(checked.get, domains, self._exogenous)))
+
+    def with_functions(self, functions: Any) -> Self:
+        """The model with another pytree in place of `.functions`, such as one with trained weights."""
+        return self._replace("functions", functions)
+
+    def _checked(
+        self, given: list[tuple[Any, Any]], domains: Mapping[str, Domain], action: str, kind: str, advice: str
+    ) -> dict[str, Any]:
+        checked = {}
+        for key, value in given:
+            name = self.signature.resolve(key, domains, action, kind, advice)
+            if name in checked:
+                raise ValueError(f"{action} {name!r} twice in one call. Give it one value.")
+            checked[name] = checked_value(name, value, domains[name])
+            batch_shape(name, checked[name], domains[name].shape)
+        return checked
+
+    def _replace(self, field: str, value: Any) -> Self:
+        model = copy.copy(self)
+        object.__setattr__(model, field, value)
+        return model
+
+    def _read(self, name: str, variable: Callable[[str], Any], exogenous: Callable[[str], Any]) -> Any:
+        signature = self.signature
+        name = signature.aliases.get(name, name)
+        if name in signature.variable_domains:
+            return variable(name)
+        if name in signature.exogenous_domains:
+            return exogenous(name)
+        known = signature.variable_domains | signature.exogenous_domains
+        raise UnknownNameError(unknown_name("cannot read", name, "variables and exogenous variables", known))
+
+    def __repr__(self) -> str:
+        held = f"; do({listing(self._doses)})" if self._doses else ""
+        return f"{type(self).__name__}(variables: {listing(self.variables)}; exogenous: {listing(self.exogenous)}{held})"

@@ -1,0 +1,62 @@
+"""The sets in which variables take their values."""
+
+import dataclasses
+import math
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Domain:
+    """An interval of finite numbers, or an array of such numbers.
+
+    Attributes:
+        lower: The lower end.
+        upper: The upper end.
+        closed: Whether finite ends belong to the domain.
+        shape: The shape of a `GSCM` variable. An `ODE` takes shapes from its initial values.
+        binds_limit: If false, the domain restricts doses and initial values only, and an ODE may settle outside it.
+    """
+
+    lower: float = -math.inf
+    upper: float = math.inf
+    closed: bool = True
+    shape: tuple[int, ...] = ()
+    binds_limit: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.lower < self.upper:
+            raise ValueError(f"A domain needs lower < upper, but got {self.lower} and {self.upper}.")
+
+    def array(self, *shape: int) -> "Domain":
+        """The same domain for an array-valued variable, as in `jgscm.positive.array(3)`."""
+        return dataclasses.replace(self, shape=shape)
+
+    def contains(self, value: Any) -> Any:
+        """Tests each element. NaN and infinities belong to no domain."""
+        if self.closed:
+            return (value >= self.lower) & (value <= self.upper) & (abs(value) < math.inf)
+        return (value > self.lower) & (value < self.upper)
+
+    def __repr__(self) -> str:
+        left = "[" if self.closed and math.isfinite(self.lower) else "("
+        right = "]" if self.closed and math.isfinite(self.upper) else ")"
+        return f"{left}{self.lower:g}, {self.upper:g}{right}" + (f" of shape {self.shape}" if self.shape else "")
+
+
+def interval(lower: float, upper: float, *, closed: bool = True) -> Domain:
+    """The numbers between `lower` and `upper`."""
+    return Domain(float(lower), float(upper), closed)
+
+
+def checked_domain(name: str, domain: object) -> Domain:
+    if not isinstance(domain, Domain):
+        raise TypeError(
+            f"The domain of {name!r} is {domain!r}. "
+            "Use jgscm.real, jgscm.positive, jgscm.nonnegative or jgscm.interval(lower, upper)."
+        )
+    return domain
+
+
+real = Domain()
+positive = Domain(lower=0.0, closed=False)
+nonnegative = Domain(lower=0.0)

@@ -1,0 +1,96 @@
+"""Generalized structural causal models, also called causal constraints models (Blom and Mooij, Definition 3)."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+
+from jgscm.model.activation import ActivationSet, always
+from jgscm.model.base import Arrays, Model, Signature, declare
+from jgscm.model.domain import Domain, checked_domain, real
+from jgscm.model.function import Function, real_array
+from jgscm.model.names import Draw, checked_names, unknown_name
+from jgscm.model.values import Assignments
+
+
+class Constraint(eqx.Module):
+    """The equation `function(v) = 0`, which holds under the intervention targets in `active`.
+
+    The function sees one draw, and returns a number, or an array for several equations.
+    """
+
+    function: Function
+    active: ActivationSet = eqx.field(static=True)
+
+    def __init__(self, function: Callable[[Any], Any], active: ActivationSet = always) -> None:
+        if not isinstance(active, ActivationSet):
+            raise TypeError(
+                f"`active` is {active!r}. Use jgscm.always, jgscm.unless('X') or jgscm.only_under({{'X'}}, ...)."
+            )
+        self.function = Function(function, "A constraint")
+        self.active = active
+
+
+class GSCM(Model):
+    """Variables with domains, causal constraints on them, and exogenous variables.
+
+    Under an intervention, a solution is a point of the domain at which every active constraint is zero and every
+    target has its dose. There may be more or fewer constraints than variables.
+
+    Args:
+        variables: Domains by name, or a list of names of real variables.
+        constraints: Constraints by name. A bare function is always active.
+        exogenous: Numbers, arrays or numpyro distributions by name. A tuple of names takes a joint law.
+
+    Example:
+        >>> ohm = GSCM(["V", "I", "R"], {"ohm": Constraint(lambda v: v.V - v.I * v.R)})
+        >>> ohm.do(V=6.0, R=2.0)
+        GSCM(variables: V, I, R; exogenous: none; do(V, R))
+    """
+
+    _constraint_names: tuple[str, ...] = eqx.field(static=True)
+
+    def __init__(
+        self,
+        variables: Mapping[str, Domain] | Iterable[str],
+        constraints: Mapping[str, Constraint | Callable[[Any], Any]],
+        exogenous: Assignments | None = None,
+    ) -> None:
+        names = checked_names([variables] if isinstance(variables, str) else variables, "variables")
+        if not names:
+            raise ValueError("A GSCM needs at least one variable.")
+        if not isinstance(constraints, Mapping):
+            raise TypeError("`constraints` must map names to constraints, as in {'ohm': jgscm.Constraint(...)}.")
+        domains = variables if isinstance(variables, Mapping) else dict.fromkeys(names, real)
+        entries, self._exogenous = declare({} if exogenous is None else exogenous, {})
+        self.signature = Signature(tuple((n, checked_domain(n, d)) for n, d in domains.items()), entries)
+        self._doses = {}
+        self._constraint_names = checked_names(constraints, "constraints")
+        self.functions = tuple(c if isinstance(c, Constraint) else Constraint(c) for c in constraints.values())
+        for name, constraint in zip(self._constraint_names, self.functions, strict=True):
+            for stranger in sorted(constraint.active.names - domains.keys()):
+                action = f"The activation set of constraint {name!r} names"
+                raise ValueError(unknown_name(action, stranger, "variables", names))
+
+    @property
+    def constraints(self) -> Mapping[str, Constraint]:
+        """The constraints, with their activation sets after this model's interventions (Definition 5).
+
+        The constraints that the interventions add are in `.interventions`.
+        """
+        return {
+            name: Constraint(c.function.original, c.active.do(self._doses)) if self._doses else c
+            for name, c in zip(self._constraint_names, self.functions, strict=True)
+        }
+
+    def residuals(self, values: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
+        """The value of each active constraint for one draw. `values` holds every variable, targets too."""
+        draw = Draw(lambda name: self._read(name, values.__getitem__, exogenous.__getitem__))
+        target = frozenset(self._doses)
+        residuals = {}
+        for name, constraint in zip(self._constraint_names, self.functions, strict=True):
+            if constraint.active.admits(target):
+                role = f"Constraint {name!r}"
+                residuals[name] = real_array(constraint.function.evaluate(draw, role), role)
+        return residuals

@@ -1,0 +1,154 @@
+"""Ordinary differential equations with random parameters and initial values (Blom and Mooij, section 3.1)."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import set_current_trace, take_current_trace
+
+from jgscm.model.base import Arrays, Model, Signature, declare, initial_name
+from jgscm.model.domain import Domain, checked_domain, real
+from jgscm.model.function import Function, real_array
+from jgscm.model.names import Draw, checked_names, listing, unknown_name
+from jgscm.model.values import Assignments, Shape, is_random, split_joint_laws
+
+
+class Equations(NamedTuple):
+    rates: Function
+    rules: dict[str, Function]
+    initial: dict[str, Function]
+
+
+class ODE(Model):
+    """The system dx/dt = rates(v), whose equilibrium is the limit of the trajectory from its initial values.
+
+    An intervention holds a variable at its dose from t = 0, in place of its rate or rule.
+
+    Args:
+        rates: A function of one draw that returns the rate of change of each variable in `initial`, by name.
+        initial: Each variable's initial value. That of `S` is the exogenous variable `"S(0)"`. A function computes it
+            from exogenous and other initial values, as they are without intervention, unless `"S(0)"` is set.
+        exogenous: Numbers, arrays or numpyro distributions by name. A tuple of names takes a joint law.
+        domain: The domain of all variables, or domains by name.
+        rules: Further variables, each a function of the draw at every time. They follow those of `initial`.
+        labels: Display names by id. A unique display name works wherever its id does.
+
+    Example:
+        >>> ODE(lambda v: {"x": v.k - v.x}, initial={"x": 0.0}, exogenous={"k": 2.0})
+        ODE(variables: x; exogenous: k, x(0))
+    """
+
+    def __init__(
+        self,
+        rates: Callable[[Any], Mapping[str, Any]],
+        initial: Assignments,
+        exogenous: Assignments | None = None,
+        domain: Domain | Mapping[str, Domain] = real,
+        *,
+        rules: Mapping[str, Callable[[Any], Any]] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> None:
+        pairs, rules = split_joint_laws(initial), rules or {}
+        names = checked_names([*(name for name, _ in pairs), *rules], "variables")
+        if not names:
+            raise ValueError("An ODE needs at least one variable in `initial`.")
+        domains = _domains(names, domain)
+        formulas = {name: value for name, value in pairs if callable(value) and not is_random(value)}
+        given = {initial_name(name): value for name, value in pairs if name not in formulas}
+        parameters, parameter_values = declare({} if exogenous is None else exogenous, {})
+        starts, start_values = declare(given, {initial_name(name): domains[name] for name in names})
+        start_domains = dict(starts)
+        self.functions = Equations(
+            Function(rates, "`rates`"),
+            {name: Function(rule, f"The rule for {name!r}") for name, rule in rules.items()},
+            {name: Function(formula, f"The initial value of {name!r}") for name, formula in formulas.items()},
+        )
+        self.signature = Signature(
+            tuple((name, start_domains.get(initial_name(name), domains[name])) for name in names),
+            parameters + starts + tuple((initial_name(name), domains[name]) for name in formulas),
+            tuple((labels or {}).items()),
+        )
+        self._exogenous = parameter_values + start_values + (None,) * len(formulas)
+        self._doses = {}
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        """The variables that follow a rate: those with no rule and no intervention."""
+        return tuple(name for name in self.variables if name not in self.functions.rules and name not in self._doses)
+
+    def initial_state(self, exogenous: Arrays) -> dict[str, jax.Array]:
+        """The value of each state at t = 0, for one draw."""
+        draw = self._initial_draw(exogenous)
+        return {name: draw[name] for name in self.states}
+
+    def values(self, known: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
+        """Every variable's value for one draw. `known` holds the states and the doses."""
+        draw = self._draw(known, exogenous)
+        return {name: draw[name] for name in self.variables}
+
+    def rates(self, known: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
+        """The rate of change of each state for one draw. `known` holds the states and the doses."""
+        rates = self.functions.rates.evaluate(self._draw(known, exogenous), "`rates`")
+        if not isinstance(rates, Mapping):
+            raise ValueError(f"`rates` must return a dict from variable names to rates, not a {type(rates).__name__}.")
+        moving = dict.fromkeys(name for name in self.variables if name not in self.functions.rules)
+        for stranger in (name for name in rates if name not in moving):
+            raise ValueError(unknown_name("`rates` returns a rate for", stranger, "variables in `initial`", moving))
+        if missing := [name for name in moving if name not in rates]:
+            raise ValueError(f"`rates` returns no rate for {listing(missing)}. Return 0 for a variable that stays put.")
+        return {name: _shaped(rates[name], self.shape(name), f"The rate of {name!r}") for name in self.states}
+
+    def _draw(self, known: Arrays, exogenous: Arrays) -> Draw:
+        at_start = self._initial_draw(exogenous)
+        return self._lazy_draw(dict(known), self.functions.rules, at_start.__getitem__)
+
+    def _initial_draw(self, exogenous: Arrays) -> Draw:
+        formulas = self.functions.initial
+        starting = {initial_name(name): name for name in formulas}
+        known = {name: exogenous[start] for name in self.variables if (start := initial_name(name)) in exogenous}
+        draw = self._lazy_draw(
+            known,
+            self.functions.rules | formulas,
+            lambda name: exogenous[name] if name in exogenous else draw[starting[name]],
+        )
+        return draw
+
+    def _lazy_draw(self, known: dict, formulas: Mapping[str, Function], exogenous: Callable[[str], Any]) -> Draw:
+        pending: list[str] = []
+
+        def variable(name: str) -> Any:
+            if name not in known:
+                if name in pending:
+                    cycle = " -> ".join([*pending[pending.index(name) :], name])
+                    raise ValueError(f"Rules and initial values form a cycle: {cycle}. Give one of them a number.")
+                pending.append(name)
+                role = f"The formula for {name!r}"
+                # A formula first read inside a user's lax.cond must not be cached as a value of that branch.
+                with take_home():
+                    known[name] = _shaped(formulas[name].evaluate(draw, role), self.shape(name), role)
+                pending.pop()
+            return known[name]
+
+        with take_current_trace() as home:
+            take_home = functools.partial(set_current_trace, home)
+        draw = Draw(lambda name: self._read(name, variable, exogenous))
+        return draw
+
+
+def _domains(names: tuple[str, ...], domain: Domain | Mapping[str, Domain]) -> dict[str, Domain]:
+    domains = domain if isinstance(domain, Mapping) else dict.fromkeys(names, domain)
+    for stranger in domains.keys() - set(names):
+        raise ValueError(unknown_name("`domain` names", stranger, "variables", names))
+    return {name: checked_domain(name, domains.get(name, real)) for name in names}
+
+
+def _shaped(value: Any, shape: Shape, role: str) -> jax.Array:
+    array = real_array(value, role)
+    if array.shape not in (shape, ()):
+        raise ValueError(
+            f"{role} has shape {array.shape}, but the variable has shape {shape}. A value given to ODE(...) declares "
+            "a shape; pass a batch of values through solve(model, {name: values}) or .with_exogenous()."
+        )
+    return array if array.shape == shape else jnp.broadcast_to(array, shape)
