@@ -1,5 +1,6 @@
 """What all models share: named variables, exogenous values and interventions."""
 
+import abc
 import collections
 import copy
 import dataclasses
@@ -23,11 +24,17 @@ class Signature:
     variables: tuple[tuple[str, Domain], ...]
     exogenous: tuple[tuple[str, Domain], ...]
     labels: tuple[tuple[str, str], ...] = ()
+    structural: frozenset[str] = frozenset()
+    """The exogenous values that are neither rates nor amounts, such as volumes."""
     memo: dict[Any, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
     """What the engine has worked out for this model and those made from it."""
 
     def __post_init__(self) -> None:
         checked_names((name for name, _ in self.variables + self.exogenous), "variables and exogenous variables")
+        for stranger in sorted(self.structural - self.exogenous_domains.keys()):
+            raise ValueError(
+                unknown_name("`structural` names", stranger, "exogenous variables", self.exogenous_domains)
+            )
 
     def __hash__(self) -> int:
         return hash((len(self.variables), len(self.exogenous)))
@@ -44,6 +51,11 @@ class Signature:
         return dict(self.exogenous)
 
     @functools.cached_property
+    def held_names(self) -> dict[str, str]:
+        """Each variable by the name under which a function asks whether it is intervened on."""
+        return {held_name(name): name for name in self.variable_domains}
+
+    @functools.cached_property
     def aliases(self) -> dict[str, str]:
         """Ids by display name, for the display names that are unique and are not ids themselves."""
         uses = collections.Counter(label for _, label in self.labels)
@@ -54,7 +66,7 @@ class Signature:
 
     def resolve(self, name: Any, known: Mapping[str, Domain], action: str, kind: str, advice: str = "") -> str:
         """The id that `name` stands for among `known`."""
-        found = self.aliases.get(name, name)
+        found = self.aliases.get(name) or name
         if found in known:
             return found
         if found in self.variable_domains or found in self.exogenous_domains:
@@ -67,6 +79,10 @@ class Signature:
 
 def initial_name(variable: str) -> str:
     return f"{variable}(0)"
+
+
+def held_name(variable: str) -> str:
+    return f"do({variable})"
 
 
 def declare(assignments: Assignments, domains: Mapping[str, Domain]) -> tuple[tuple[tuple[str, Domain], ...], tuple]:
@@ -111,6 +127,13 @@ class Model(eqx.Module):
 
     def shape(self, variable: str) -> Shape:
         return self.signature.variable_domains[variable].shape
+
+    @abc.abstractmethod
+    def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
+        """The results of all of the model's functions for one draw, whatever the interventions switch off.
+
+        `values` holds every variable, but a variable that the model computes or initializes takes that value.
+        """
 
     def do(self, doses: Assignments | None = None, /, **named: Any) -> Self:
         """The model with the given variables held at a number, an array of doses or a distribution.
@@ -163,4 +186,6 @@ class Model(eqx.Module):
 
     def __repr__(self) -> str:
         held = f"; do({listing(self._doses)})" if self._doses else ""
-        return f"{type(self).__name__}(variables: {listing(self.variables)}; exogenous: {listing(self.exogenous)}{held})"
+        return (
+            f"{type(self).__name__}(variables: {listing(self.variables)}; exogenous: {listing(self.exogenous)}{held})"
+        )

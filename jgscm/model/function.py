@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jgscm.model.names import Draw, UnknownNameError
+from jgscm.model.values import is_traced
 
 
 class _Static:
@@ -26,6 +27,10 @@ class _Static:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Static) and self._key == other._key
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Hashes and ids mean nothing in another process.
+        return _Static, (self.value,)
+
 
 class Function(eqx.Module):
     """A callable whose floating-point arrays, such as a network's weights, are leaves, and whose code is static."""
@@ -38,7 +43,7 @@ class Function(eqx.Module):
         if not callable(function):
             raise TypeError(f"{role} must be a function of one draw, such as `lambda v: v.x - 1`, not {function!r}.")
         leaves, self._tree = jax.tree.flatten(function)
-        dynamic = [eqx.is_inexact_array(leaf) or isinstance(leaf, jax.core.Tracer) for leaf in leaves]
+        dynamic = [eqx.is_inexact_array(leaf) or is_traced(leaf) for leaf in leaves]
         self.arrays = tuple(leaf for leaf, is_leaf in zip(leaves, dynamic, strict=True) if is_leaf)
         self._rest = tuple(None if is_leaf else _Static(leaf) for leaf, is_leaf in zip(leaves, dynamic, strict=True))
 
@@ -47,6 +52,10 @@ class Function(eqx.Module):
         """The callable as it was given, with its current arrays."""
         arrays = iter(self.arrays)
         return jax.tree.unflatten(self._tree, [next(arrays) if held is None else held.value for held in self._rest])
+
+    def __repr__(self) -> str:
+        function = self.original
+        return f"Function({getattr(function, '__name__', type(function).__name__)})"
 
     def evaluate(self, draw: Draw, role: str) -> Any:
         """Calls the function, naming it by `role` if that fails."""

@@ -86,7 +86,7 @@ class GSCM(Model):
 
     def residuals(self, values: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
         """The value of each active constraint for one draw. `values` holds every variable, targets too."""
-        draw = Draw(lambda name: self._read(name, values.__getitem__, exogenous.__getitem__))
+        draw = self._draw(values, exogenous)
         target = frozenset(self._doses)
         residuals = {}
         for name, constraint in zip(self._constraint_names, self.functions, strict=True):
@@ -94,3 +94,11 @@ class GSCM(Model):
                 role = f"Constraint {name!r}"
                 residuals[name] = real_array(constraint.function.evaluate(draw, role), role)
         return residuals
+
+    def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
+        draw = self._draw(values, exogenous)
+        named = zip(self._constraint_names, self.functions, strict=True)
+        return [constraint.function.evaluate(draw, f"Constraint {name!r}") for name, constraint in named]
+
+    def _draw(self, values: Arrays, exogenous: Arrays) -> Draw:
+        return Draw(lambda name: self._read(name, values.__getitem__, exogenous.__getitem__))

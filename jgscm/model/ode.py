@@ -1,7 +1,8 @@
 """Ordinary differential equations with random parameters and initial values (Blom and Mooij, section 3.1)."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,12 @@ from jgscm.model.function import Function, real_array
 from jgscm.model.names import Draw, checked_names, listing, unknown_name
 from jgscm.model.values import Assignments, Shape, is_random, split_joint_laws
 
+_DEEPEST = 24
+
+
+class _TooDeep(BaseException):
+    """Unwinds a chain of formulas that read one another, before it reaches Python's recursion limit."""
+
 
 class Equations(NamedTuple):
     rates: Function
@@ -24,7 +31,8 @@ class Equations(NamedTuple):
 class ODE(Model):
     """The system dx/dt = rates(v), whose equilibrium is the limit of the trajectory from its initial values.
 
-    An intervention holds a variable at its dose from t = 0, in place of its rate or rule.
+    An intervention holds a variable at its dose from t = 0, in place of its rate or rule. A function reads whether
+    `S` is held as `v["do(S)"]`, which it needs if it repeats the rate of `S`, as dilution by a growing volume does.
 
     Args:
         rates: A function of one draw that returns the rate of change of each variable in `initial`, by name.
@@ -34,6 +42,7 @@ class ODE(Model):
         domain: The domain of all variables, or domains by name.
         rules: Further variables, each a function of the draw at every time. They follow those of `initial`.
         labels: Display names by id. A unique display name works wherever its id does.
+        structural: Exogenous values that are neither rates nor amounts, such as volumes. `vary` leaves them alone.
 
     Example:
         >>> ODE(lambda v: {"x": v.k - v.x}, initial={"x": 0.0}, exogenous={"k": 2.0})
@@ -49,6 +58,7 @@ class ODE(Model):
         *,
         rules: Mapping[str, Callable[[Any], Any]] | None = None,
         labels: Mapping[str, str] | None = None,
+        structural: Iterable[str] = (),
     ) -> None:
         pairs, rules = split_joint_laws(initial), rules or {}
         names = checked_names([*(name for name, _ in pairs), *rules], "variables")
@@ -69,6 +79,7 @@ class ODE(Model):
             tuple((name, start_domains.get(initial_name(name), domains[name])) for name in names),
             parameters + starts + tuple((initial_name(name), domains[name]) for name in formulas),
             tuple((labels or {}).items()),
+            frozenset([structural] if isinstance(structural, str) else structural),
         )
         self._exogenous = parameter_values + start_values + (None,) * len(formulas)
         self._doses = {}
@@ -100,9 +111,14 @@ class ODE(Model):
             raise ValueError(f"`rates` returns no rate for {listing(missing)}. Return 0 for a variable that stays put.")
         return {name: _shaped(rates[name], self.shape(name), f"The rate of {name!r}") for name in self.states}
 
+    def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
+        free = self._replace("_doses", {})
+        state = free.initial_state(exogenous)
+        return [free.rates(state, exogenous), free.values(state, exogenous)]
+
     def _draw(self, known: Arrays, exogenous: Arrays) -> Draw:
         at_start = self._initial_draw(exogenous)
-        return self._lazy_draw(dict(known), self.functions.rules, at_start.__getitem__)
+        return self._lazy_draw(dict(known), self.functions.rules, at_start.__getitem__, self._doses)
 
     def _initial_draw(self, exogenous: Arrays) -> Draw:
         formulas = self.functions.initial
@@ -115,25 +131,49 @@ class ODE(Model):
         )
         return draw
 
-    def _lazy_draw(self, known: dict, formulas: Mapping[str, Function], exogenous: Callable[[str], Any]) -> Draw:
+    def _lazy_draw(
+        self, known: dict, formulas: Mapping[str, Function], exogenous: Callable[[str], Any], held: Collection[str] = ()
+    ) -> Draw:
         pending: list[str] = []
+        depth = 0
 
-        def variable(name: str) -> Any:
-            if name not in known:
-                if name in pending:
-                    cycle = " -> ".join([*pending[pending.index(name) :], name])
-                    raise ValueError(f"Rules and initial values form a cycle: {cycle}. Give one of them a number.")
-                pending.append(name)
-                role = f"The formula for {name!r}"
+        def evaluate_last() -> None:
+            nonlocal depth
+            name = pending[-1]
+            role = f"The formula for {name!r}"
+            depth += 1
+            try:
                 # A formula first read inside a user's lax.cond must not be cached as a value of that branch.
                 with take_home():
                     known[name] = _shaped(formulas[name].evaluate(draw, role), self.shape(name), role)
-                pending.pop()
+            finally:
+                depth -= 1
+            pending.pop()
+
+        def variable(name: str) -> Any:
+            if name in known:
+                return known[name]
+            if name in pending:
+                cycle = " -> ".join([*pending[pending.index(name) :], name])
+                raise ValueError(f"Rules and initial values form a cycle: {cycle}. Give one of them a number.")
+            pending.append(name)
+            if depth == _DEEPEST:
+                raise _TooDeep
+            if depth:
+                evaluate_last()
+            # The outermost read resumes an unwound chain from its deepest formula.
+            while pending and not depth:
+                with contextlib.suppress(_TooDeep):
+                    evaluate_last()
             return known[name]
+
+        def read(name: str) -> Any:
+            asked = self.signature.held_names.get(name)
+            return self._read(name, variable, exogenous) if asked is None else asked in held
 
         with take_current_trace() as home:
             take_home = functools.partial(set_current_trace, home)
-        draw = Draw(lambda name: self._read(name, variable, exogenous))
+        draw = Draw(read)
         return draw
 
 
