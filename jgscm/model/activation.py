@@ -8,10 +8,10 @@ Target = frozenset[str]
 
 
 def as_target(names: str | Iterable[str]) -> Target:
-    target = frozenset([names] if isinstance(names, str) else names)
+    target = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     if not all(isinstance(name, str) for name in target):
         raise TypeError(f"An intervention target is a set of variable names, but got {names!r}.")
-    return target
+    return frozenset(target)
 
 
 class ActivationSet(abc.ABC):
@@ -76,7 +76,7 @@ class _OnlyUnder(ActivationSet):
         return frozenset().union(*self.targets)
 
     def __repr__(self) -> str:
-        return f"only_under({', '.join(sorted(map(_written, self.targets), key=len))})"
+        return f"only_under({', '.join(map(_written, sorted(self.targets, key=sorted)))})"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

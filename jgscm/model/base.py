@@ -2,7 +2,6 @@
 
 import abc
 import collections
-import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
@@ -75,6 +74,16 @@ class Signature:
         if sharers:
             raise ValueError(f"{action} {name!r}: it is the display name of {listing(sharers)}. Use one of these ids.")
         raise ValueError(unknown_name(action, name, kind, known))
+
+    def read(self, name: str, variable: Callable[[str], Any], exogenous: Callable[[str], Any]) -> Any:
+        """What a function gets for `name`. This is no method of the model, since Equinox flattens it to bind one."""
+        name = self.aliases.get(name, name)
+        if name in self.variable_domains:
+            return variable(name)
+        if name in self.exogenous_domains:
+            return exogenous(name)
+        known = self.variable_domains | self.exogenous_domains
+        raise UnknownNameError(unknown_name("cannot read", name, "variables and exogenous variables", known))
 
 
 def initial_name(variable: str) -> str:
@@ -170,19 +179,10 @@ class Model(eqx.Module):
         return checked
 
     def _replace(self, field: str, value: Any) -> Self:
-        model = copy.copy(self)
-        object.__setattr__(model, field, value)
+        # Not copy.copy: Equinox takes an instance from its own __new__ to be under construction, and so mutable.
+        model = object.__new__(type(self))
+        vars(model).update(vars(self) | {field: value})
         return model
-
-    def _read(self, name: str, variable: Callable[[str], Any], exogenous: Callable[[str], Any]) -> Any:
-        signature = self.signature
-        name = signature.aliases.get(name, name)
-        if name in signature.variable_domains:
-            return variable(name)
-        if name in signature.exogenous_domains:
-            return exogenous(name)
-        known = signature.variable_domains | signature.exogenous_domains
-        raise UnknownNameError(unknown_name("cannot read", name, "variables and exogenous variables", known))
 
     def __repr__(self) -> str:
         held = f"; do({listing(self._doses)})" if self._doses else ""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 from typing import Any
 
 
@@ -26,6 +27,8 @@ class Domain:
     def __post_init__(self) -> None:
         if not self.lower < self.upper:
             raise ValueError(f"A domain needs lower < upper, but got {self.lower} and {self.upper}.")
+        if not all(isinstance(length, numbers.Integral) and length >= 0 for length in self.shape):
+            raise ValueError(f"A shape is given by whole numbers, as in jgscm.real.array(2, 3), but got {self.shape}.")
 
     def array(self, *shape: int) -> "Domain":
         """The same domain for an array-valued variable, as in `jgscm.positive.array(3)`."""

@@ -31,6 +31,9 @@ class Constraint(eqx.Module):
         self.function = Function(function, "A constraint")
         self.active = active
 
+    def __repr__(self) -> str:
+        return f"Constraint({self.function!r}, active={self.active!r})"
+
 
 class GSCM(Model):
     """Variables with domains, causal constraints on them, and exogenous variables.
@@ -101,4 +104,4 @@ class GSCM(Model):
         return [constraint.function.evaluate(draw, f"Constraint {name!r}") for name, constraint in named]
 
     def _draw(self, values: Arrays, exogenous: Arrays) -> Draw:
-        return Draw(lambda name: self._read(name, values.__getitem__, exogenous.__getitem__))
+        return Draw(lambda name: self.signature.read(name, values.__getitem__, exogenous.__getitem__))

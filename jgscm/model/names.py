@@ -45,6 +45,9 @@ class Named(Mapping[str, Any]):
             raise KeyError(unknown_name("There is no", name, self._kind, self._positions))
         return self._read(position)
 
+    def __contains__(self, name: Any) -> bool:
+        return self._aliases.get(name, name) in self._positions
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._positions)
 

@@ -66,7 +66,11 @@ class ODE(Model):
             raise ValueError("An ODE needs at least one variable in `initial`.")
         domains = _domains(names, domain)
         formulas = {name: value for name, value in pairs if callable(value) and not is_random(value)}
-        given = {initial_name(name): value for name, value in pairs if name not in formulas}
+        given = {
+            tuple(map(initial_name, key)) if isinstance(key, tuple) else initial_name(key): value
+            for key, value in initial.items()
+            if key not in formulas
+        }
         parameters, parameter_values = declare({} if exogenous is None else exogenous, {})
         starts, start_values = declare(given, {initial_name(name): domains[name] for name in names})
         start_domains = dict(starts)
@@ -109,7 +113,8 @@ class ODE(Model):
             raise ValueError(unknown_name("`rates` returns a rate for", stranger, "variables in `initial`", moving))
         if missing := [name for name in moving if name not in rates]:
             raise ValueError(f"`rates` returns no rate for {listing(missing)}. Return 0 for a variable that stays put.")
-        return {name: _shaped(rates[name], self.shape(name), f"The rate of {name!r}") for name in self.states}
+        domains = self.signature.variable_domains
+        return {name: _shaped(rates[name], domains[name].shape, f"The rate of {name!r}") for name in self.states}
 
     def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
         free = self._replace("_doses", {})
@@ -134,6 +139,7 @@ class ODE(Model):
     def _lazy_draw(
         self, known: dict, formulas: Mapping[str, Function], exogenous: Callable[[str], Any], held: Collection[str] = ()
     ) -> Draw:
+        signature = self.signature
         pending: list[str] = []
         depth = 0
 
@@ -145,7 +151,8 @@ class ODE(Model):
             try:
                 # A formula first read inside a user's lax.cond must not be cached as a value of that branch.
                 with take_home():
-                    known[name] = _shaped(formulas[name].evaluate(draw, role), self.shape(name), role)
+                    value = formulas[name].evaluate(draw, role)
+                    known[name] = _shaped(value, signature.variable_domains[name].shape, role)
             finally:
                 depth -= 1
             pending.pop()
@@ -168,8 +175,8 @@ class ODE(Model):
             return known[name]
 
         def read(name: str) -> Any:
-            asked = self.signature.held_names.get(name)
-            return self._read(name, variable, exogenous) if asked is None else asked in held
+            asked = signature.held_names.get(name)
+            return signature.read(name, variable, exogenous) if asked is None else asked in held
 
         with take_current_trace() as home:
             take_home = functools.partial(set_current_trace, home)

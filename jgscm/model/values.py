@@ -79,7 +79,10 @@ def checked_value(name: str, value: Any, domain: Domain) -> Any:
     if any(map(is_traced, jax.tree.leaves(value))):
         traced = jnp.asarray(value)
         return traced if jnp.issubdtype(traced.dtype, jnp.floating) else traced.astype(float)
-    array = np.array(value)
+    try:
+        array = np.array(value)
+    except ValueError:  # rows of unequal length
+        array = np.array(value, dtype=object)
     if array.dtype.kind not in "biuf" and array.dtype != jnp.bfloat16:
         raise ValueError(f"{name!r} must be a real number, an array or a numpyro distribution, but got {value!r}.")
     if array.dtype.kind in "biu":
