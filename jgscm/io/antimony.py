@@ -1,6 +1,5 @@
 """Reading Antimony, the text form of SBML, into an `ODE`."""
 
-import itertools
 import os
 import re
 import threading
@@ -10,7 +9,7 @@ import antimony
 
 from jgscm.io.composition import flatten
 from jgscm.io.document import parse
-from jgscm.io.limits import MOST_BYTES, MOST_NESTING, MOST_OPERANDS, read_bytes
+from jgscm.io.limits import MOST_BYTES, check_infix, read_bytes
 from jgscm.io.sbml import to_ode
 from jgscm.io.source import Source
 from jgscm.model.ode import ODE
@@ -60,11 +59,7 @@ def _check_text(text: str, source: Source) -> None:
         if stray := re.search(r"[^\0-\x7f]", line):
             raise source.error(number, f"{stray[0]!r} cannot stand outside comments and quotes. Write it in ASCII.")
         for statement in line.split(";"):
-            if len(re.findall(r"[-+*/^%,<>&|!]", statement)) > MOST_OPERANDS:
-                raise source.error(number, f"a formula exceeds the limit of {MOST_OPERANDS:,} operands.")
-            depths = itertools.accumulate(1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", statement))
-            if max(depths, default=0) > MOST_NESTING:
-                raise source.error(number, f"brackets nest beyond the limit of {MOST_NESTING:,} levels.")
+            check_infix(statement, number, source)
 
 
 def _to_sbml(text: str, folder: Path, source: Source) -> str:

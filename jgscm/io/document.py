@@ -5,7 +5,7 @@ from xml.parsers import expat
 
 import libsbml
 
-from jgscm.io.limits import MOST_NESTING, MOST_OPERANDS
+from jgscm.io.limits import MOST_NESTING, MOST_OPERANDS, check_infix
 from jgscm.io.source import Source
 
 _MATHML = "http://www.w3.org/1998/Math/MathML"
@@ -32,13 +32,12 @@ _HARMLESS = {
 def parse(data: bytes, source: Source) -> Any:
     """The SBML document in `data`."""
     try:
+        text = _as_utf8(data, source)
         _check_outline(data, source)
     except expat.ExpatError as error:
         cause = "the file ends too soon" if error.code in _CUT_SHORT else "this is not well-formed XML"
         raise source.error(error.lineno, f"{cause} ({expat.ErrorString(error.code)}).") from error
-    except LookupError as error:
-        raise source.error(1, f"{error}. Save the file as UTF-8.") from error
-    document = libsbml.readSBMLFromString(_as_utf8(data))
+    document = libsbml.readSBMLFromString(text)
     raise_first_error(document, source)
     if document.getModel() is None:
         raise source.error(document.getLine(), "the document holds no model.")
@@ -64,6 +63,8 @@ def _check_outline(data: bytes, source: Source) -> None:
     def start(tag: str, attributes: dict[str, str]) -> None:
         if not stack:
             _check_root(tag, attributes, parser.CurrentLineNumber, source)
+        if "formula" in attributes:
+            check_infix(attributes["formula"], parser.CurrentLineNumber, source)
         stack.append([0, 0])
         if len(stack) > MOST_NESTING:
             raise source.error(parser.CurrentLineNumber, f"elements nest beyond the limit of {MOST_NESTING:,} levels.")
@@ -94,11 +95,14 @@ def _check_root(tag: str, attributes: dict[str, str], line: int, source: Source)
             raise source.error(line, f"the model requires the SBML package {package!r}, which is not supported.")
 
 
-def _as_utf8(data: bytes) -> str:
+def _as_utf8(data: bytes, source: Source) -> str:
     """The same lines under a declaration of UTF-8, the only encoding that libsbml accepts."""
     pieces = ['<?xml version="1.0" encoding="UTF-8"?>']
     parser = expat.ParserCreate()
     parser.XmlDeclHandler = lambda *_: None
     parser.DefaultHandler = pieces.append
-    parser.Parse(data, True)
+    try:
+        parser.Parse(data, True)
+    except (LookupError, ValueError) as error:
+        raise source.error(1, f"{error}. Save the file as UTF-8.") from error
     return "".join(pieces)

@@ -27,6 +27,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "max": (np.maximum, lax.max),
     "min": (np.minimum, lax.min),
     "abs": (np.abs, lax.abs),
+    "sign": (np.sign, lax.sign),
     "lgamma": (_log_gamma, lax.lgamma),
     "select": (np.where, lax.select),
     "eq": (np.equal, lax.eq),
@@ -126,7 +127,8 @@ _PARTIALS: dict[str, Callable[..., Sequence[Node]]] = {
     "div": lambda y, a, b: (ONE / b, -y / b),
     "neg": lambda y, a: (-ONE,),
     "pow": lambda y, a, b: (b * a ** (b - ONE), y * apply("log", a)),
-    "abs": lambda y, a: (select(apply("lt", a, ZERO), -ONE, ONE),),
+    "abs": lambda y, a: (apply("sign", a),),
+    "sign": lambda y, a: (ZERO,),  # only ever the factor of an odd root, which is continuous
     "sqrt": lambda y, a: (ONE / (TWO * y),),
     "exp": lambda y, a: (y,),
     "log": lambda y, a: (ONE / a,),

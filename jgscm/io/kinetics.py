@@ -50,7 +50,7 @@ class Kinetics:
         value = self._value(name) if quantity.value is None else literal(quantity.value)
         if quantity.is_species and quantity.element.isSetInitialAmount():
             volume = self._volume(quantity)
-            home = self.quantities[quantity.element.getCompartment()]
+            home = self._home(quantity)
             fixed = volume.op == "read" and home.assignment_rule is None and home.initial_assignment is None
             value /= literal(home.value) if fixed and home.value is not None else volume
         return value.value if value.op == "literal" else value
@@ -67,10 +67,13 @@ class Kinetics:
             self.missing.setdefault(name, quantity.element)
         return literal(quantity.value) if quantity.value is not None and self.is_literal(name) else read(name)
 
+    def _home(self, species: Quantity) -> Quantity:
+        return self.quantities[species.element.getCompartment()]
+
     def _volume(self, species: Quantity) -> Node:
         """What divides a species' amount to give its variable: 1 where its compartment has no size."""
         element = species.element
-        home = self.quantities[element.getCompartment()]
+        home = self._home(species)
         is_point = home.element.getSpatialDimensionsAsDouble() == 0
         counted = is_point or (element.getHasOnlySubstanceUnits() and not element.isSetInitialConcentration())
         if counted and not home.is_defined:
@@ -119,7 +122,7 @@ class Kinetics:
             if quantity.rate_rule is not None:
                 change = yield self._translator.number(Scope(quantity.rate_rule))
                 volume = self._unit(quantity)
-            elif quantity.is_species:
+            elif quantity.is_species and (quantity.uses or not self._home(quantity).constant):
                 change = yield self._production(quantity)
                 volume = self._volume(quantity)
             else:

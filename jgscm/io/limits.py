@@ -1,13 +1,18 @@
 """Bounds on input, far above real models, beyond which a reader refuses instead of exhausting memory or the stack."""
 
 import gzip
+import itertools
 import os
+import re
 import zlib
 from pathlib import Path
+
+from jgscm.io.source import Source
 
 MOST_BYTES = 64 * 2**20
 MOST_NESTING = 1_000
 MOST_OPERANDS = 10_000
+MOST_INFIX_OPERATORS = 2_000
 MOST_OPERATIONS = 1_000_000
 MOST_SUBMODELS = 2_000
 
@@ -25,3 +30,12 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     if not data.strip():
         raise ValueError(f"{os.fspath(path)}: the file is empty.")
     return data
+
+
+def check_infix(formula: str, line: int, source: Source) -> None:
+    """Bounds the depth of a formula that is written as text."""
+    if len(re.findall(r"[-+*/^%,<>&|!]", formula)) > MOST_INFIX_OPERATORS:
+        raise source.error(line, f"a formula exceeds the limit of {MOST_INFIX_OPERATORS:,} operators.")
+    depths = itertools.accumulate(1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", formula))
+    if max(depths, default=0) > MOST_NESTING:
+        raise source.error(line, f"brackets nest beyond the limit of {MOST_NESTING:,} levels.")

@@ -50,7 +50,7 @@ def _root(*args: Node) -> Node:
     if degree.equals(2):
         return apply("sqrt", x)
     if degree.op == "literal" and degree.value % 2 == 1:
-        return select(apply("lt", x, ZERO), -ONE, ONE) * apply("abs", x) ** (ONE / degree)
+        return apply("sign", x) * apply("abs", x) ** (ONE / degree)
     return x ** (ONE / degree)
 
 
@@ -139,13 +139,11 @@ class Scope:
         element: The SBML element that holds the formula, for messages.
         local: Local parameters or a function's arguments, which hide the model's own ids.
         time: The value of the time symbol, or None where it is refused.
-        calls: The function definitions being expanded.
     """
 
     element: Any
     local: Mapping[str, Node] = dataclasses.field(default_factory=dict)
     time: Node | None = None
-    calls: frozenset[str] = frozenset()
 
 
 class Translator:
@@ -161,6 +159,7 @@ class Translator:
     ) -> None:
         self._definitions = {definition.getId(): definition for definition in model.getListOfFunctionDefinitions()}
         self._source, self._symbol, self._slope = source, symbol, slope
+        self._sizes: dict[str, int | None] = {}
         self._operations = 0
 
     def number(self, scope: Scope) -> Task:
@@ -169,8 +168,7 @@ class Translator:
 
     def _translate(self, tree: Any, scope: Scope) -> Task:
         self._operations += 1
-        if self._operations > MOST_OPERATIONS:
-            self._fail(scope, f"takes the model's formulas beyond the limit of {MOST_OPERATIONS:,} operations.")
+        self._check_room(0, scope)
         kind = tree.getType()
         if kind == libsbml.AST_NAME:
             name = tree.getName()
@@ -205,13 +203,31 @@ class Translator:
         definition = self._definitions.get(name)
         if definition is None or definition.getBody() is None:
             self._fail(scope, f"calls the function {name!r}, which is not defined.")
-        if name in scope.calls:
-            self._fail(scope, f"calls the function {name!r}, which calls itself.")
+        self._check_room((yield self._size_of_call(name, scope)), scope)
         names = [definition.getArgument(position).getName() for position in range(definition.getNumArguments())]
         if len(names) != len(args):
             self._fail(scope, f"calls {name!r} with {len(args)} arguments, but it takes {len(names)}.")
-        inner = Scope(scope.element, dict(zip(names, args, strict=True)), scope.time, scope.calls | {name})
+        inner = Scope(scope.element, dict(zip(names, args, strict=True)), scope.time)
         return (yield self._translate(definition.getBody(), inner))
+
+    def _size_of_call(self, name: str, scope: Scope) -> Task:
+        """The operations that a call expands to, counted without expanding it: they can double with each level."""
+        if name not in self._sizes:
+            self._sizes[name], size = None, 0
+            definition = self._definitions.get(name)
+            waiting = [] if definition is None or definition.getBody() is None else [definition.getBody()]
+            while waiting:
+                tree = waiting.pop()
+                waiting += map(tree.getChild, range(tree.getNumChildren()))
+                size += 1 + ((yield self._size_of_call(tree.getName(), scope)) if tree.isUserFunction() else 0)
+            self._sizes[name] = size
+        if self._sizes[name] is None:
+            self._fail(scope, f"calls the function {name!r}, which calls itself.")
+        return self._sizes[name]
+
+    def _check_room(self, operations: int, scope: Scope) -> None:
+        if self._operations + operations > MOST_OPERATIONS:
+            self._fail(scope, f"takes the model's formulas beyond the limit of {MOST_OPERATIONS:,} operations.")
 
     def _fail(self, scope: Scope, problem: str) -> NoReturn:
         self._source.fail(scope.element, problem)
