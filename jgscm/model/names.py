@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+import jax
+
 _MOST_LISTED = 12
 
 
@@ -30,6 +32,7 @@ def checked_names(names: Iterable[object], kind: str) -> tuple[str, ...]:
     return tuple(seen)
 
 
+@jax.tree_util.register_pytree_with_keys_class
 class Named(Mapping[str, Any]):
     """A read-only, ordered mapping that also answers to unique display names."""
 
@@ -56,6 +59,15 @@ class Named(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+        children = [(jax.tree_util.DictKey(name), value) for name, value in self.items()]
+        return children, (self._kind, tuple(self), tuple(self._aliases.items()))
+
+    @classmethod
+    def tree_unflatten(cls, static: Any, children: Any) -> "Named":
+        kind, names, aliases = static
+        return cls(kind, names, dict(aliases), list(children).__getitem__)
 
 
 class UnknownNameError(ValueError):

@@ -1,0 +1,1 @@
+"""The verbs `solve`, `sample` and `simulate`, and their verdicts."""

@@ -1,0 +1,74 @@
+"""Recognises variables that run away or keep oscillating, and sets them aside with all that they feed."""
+
+import jax.numpy as jnp
+
+from jgscm.engine.limit.state import Array, State, Swings, Windows, number
+from jgscm.engine.limit.stepping import HUGE, SWAMPED, is_growing
+from jgscm.engine.status import Status
+from jgscm.numerics.control import when
+from jgscm.numerics.program import Program
+from jgscm.structure.dynamics import Dynamics
+
+_LEAST_TURNS = 6
+_HORIZON = 1e100
+
+
+def _reached(program: Program, marked: Array) -> Array:
+    return program(marked)[0] > 0
+
+
+def runaways(dynamics: Dynamics, state: State, before: State, diagonal: Array) -> Array:
+    """The variables that grow without bound. `before` is the state a round earlier."""
+    path, large = state.path, state.largest_initial
+    size, growing, live = abs(path.x), is_growing(state), ~state.course.frozen
+    turnovers = abs(diagonal) * path.time
+    age = jnp.max(jnp.where(live, turnovers, 0.0))
+    swamped = growing & (turnovers > SWAMPED)
+    # A fast variable may only be following a slow one, which can still be seen to level off.
+    following = _reached(dynamics.fed_by, growing & ~swamped) & (size < 1e12 * large)
+    stalled = (age > SWAMPED) & (path.time < 2 * before.path.time) & ~path.escaping & ~path.resting
+    far = (stalled & (size > 1e9 * large)) | (jnp.maximum(age, path.time / state.course.first_step) > _HORIZON)
+    return (live & (size > HUGE * jnp.maximum(large, 1.0))) | (swamped & ~following) | (growing & far)
+
+
+def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[State, Array, Array]:
+    """Opens a window twice as long. Also returns the lasting oscillators, and whether a finer level must tell."""
+    path, swings, last = state.path, state.swings, state.windows
+    live, length = ~state.course.frozen, path.steps - last.opened
+    span, last_span = swings.high - swings.low, last.high - last.low
+    size = jnp.maximum(abs(swings.high), abs(swings.low)) + 1e-6 * state.sizes
+    tolerance, _ = state.tolerances
+    swinging = live & (swings.turns >= _LEAST_TURNS) & (span > 100 * tolerance * size) & (span > 1e3 * state.course.noise)
+    loss = 1 - span / last_span
+    steady = swinging & (loss < 1e-3) & (loss > -0.05)
+    # The steps damp an oscillation a little themselves.
+    unclear = swinging & (loss >= 1e-3) & (loss < 0.3 * tolerance * length)
+
+    def without_drifting_causes(steady: Array) -> Array:
+        shift = abs((swings.high + swings.low) - (last.high + last.low)) / 2
+        trending = (shift > 0.05 * span + 1e-6 * size) | (swinging & (loss > 0.02))
+        unsettled = ~_reached(dynamics.fed_by, swinging) & ~balanced
+        return steady & ~_reached(dynamics.fed_by, live & (trending | unsettled))
+
+    lasting = when(jnp.any(steady), without_drifting_causes, steady)
+    windows = Windows(swings.high, swings.low, path.steps, path.steps + jnp.where(last.opened > 0, 2, 1) * length)
+    renewed = state._replace(swings=Swings(path.x, path.x, jnp.zeros_like(path.x)), windows=windows)
+    return renewed, lasting, jnp.any(unclear) & ~jnp.any(lasting)
+
+
+def set_aside(dynamics: Dynamics, state: State, culprits: Array, verdict: Array, rates: Array, terms: Array) -> State:
+    """Freezes the culprits and all that they feed. Those of them that have come to rest keep their value."""
+    path, course, yardstick = state.path, state.course, state.yardstick
+    fed = _reached(dynamics.fed_by, culprits) & ~course.frozen
+    still = (abs(path.velocity) * path.time <= 1e-8 * yardstick) & (abs(path.error) <= 1e-7 * yardstick)
+    settled = still & (abs(rates) <= 1e-7 * terms) & (verdict == Status.DIVERGES.value) & ~culprits
+    state = state.with_course(
+        frozen=course.frozen | fed,
+        lost=course.lost | (fed & ~settled),
+        verdict=jnp.where(course.verdict == Status.DIVERGES.value, course.verdict, verdict),
+        next_look=number(0),
+    )
+    no = jnp.asarray(False)
+    return state.with_path(
+        error=jnp.where(fed, 0.0, path.error), doubt=number(0), pace=number(jnp.inf), resting=no, escaping=no
+    )

@@ -1,0 +1,148 @@
+"""Decides where a trajectory ends: rounds of steps, each followed by a review."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from jgscm.engine.limit.no_limit import close_window, runaways, set_aside
+from jgscm.engine.limit.polish import polish
+from jgscm.engine.limit.stability import stability
+from jgscm.engine.limit.state import FINEST, RUNNING, SMALL, Array, Course, State, number, typical_sizes
+from jgscm.engine.limit.stepping import fastest_rate, from_the_start, one_round_of_steps, rows_by_law, shifted
+from jgscm.engine.status import Status
+from jgscm.numerics.control import choose, when
+from jgscm.structure.dynamics import Dynamics, Given
+from jgscm.structure.rounding import EPS
+
+STABLE, ON_CONTINUUM = 1, 2
+"""The bits of a limit's traits."""
+
+_DOUBTFUL = 0.05  # a relative error that could have changed where the trajectory goes
+_AGAIN = -2.0  # a status: start over
+
+
+class LimitSearch:
+    """A `numerics.lanes.Search`. Its result is the variables' values, the status, and the limit's traits."""
+
+    def __init__(self, dynamics: Dynamics, max_steps: int) -> None:
+        self._dynamics, self._max_steps = dynamics, max_steps
+
+    def start(self, row: Array, shared: Any) -> State:
+        dynamics, system = self._dynamics, self._dynamics.system
+        constants, drift, x = dynamics.prepare(row, shared)
+        given = Given(constants, drift)
+        reading = given._replace(row=row, shared=shared)
+        rates, (slopes, diagonal) = dynamics.rates(x, reading), dynamics.jacobian(x, reading)
+        typical = typical_sizes(x, rates, jnp.max(abs(diagonal)))
+        zero, nothing, none = number(0), jnp.zeros_like(x), jnp.zeros(len(x), bool)
+        course = Course(zero, typical, nothing, zero, x, number(jnp.inf), none, none, zero, zero, zero)
+        blank: Any = None
+        state = from_the_start(State(reading, x, blank, blank, blank, course, zero, zero))
+        speed = jnp.maximum(fastest_rate(dynamics, state, slopes), jnp.max(abs(rates) / typical))
+        first_step = 1e-2 / jnp.where(speed > 0, speed, 1.0)
+        at_rest = jnp.all(abs(rates) <= 2 * EPS * dynamics.terms(x, reading))
+        valid = system.row_bounds.hold(row[: len(system.row_bounds.lower)]) & system.bounds.hold(x)
+        state = state.with_course(first_step=first_step).with_path(step=first_step, resting=at_rest)
+        return state._replace(given=given).ended(jnp.where(valid & jnp.isfinite(jnp.sum(rates)), RUNNING, Status.INVALID.value))
+
+    def advance(self, state: State, row: Array, shared: Any) -> State:
+        given = state.given
+        before = state._replace(given=given._replace(row=row, shared=shared))
+        state = self._review(one_round_of_steps(self._dynamics, before), before)
+        state = when(state.status == _AGAIN, _started_over, state)
+        is_spent = (state.status == RUNNING) & (state.course.spent + state.path.steps >= self._max_steps)
+        return state._replace(given=given).ended(jnp.where(is_spent, Status.UNDECIDED.value, state.status))
+
+    def finished(self, state: State) -> Array:
+        return state.status != RUNNING
+
+    def result(self, state: State, row: Array, shared: Any) -> Array:
+        dynamics, course, status = self._dynamics, state.course, state.status
+        system, given = dynamics.system, state.given._replace(row=row, shared=shared)
+        settled = status == Status.SOLVED.value
+        unknown = course.lost | ~(settled | course.frozen)
+        # A limit on the edge of the domain may miss it by rounding.
+        nearest = system.bounds.nearest(state.path.x)
+        x = jnp.where(abs(nearest - state.path.x) <= 1e-12 * state.sizes, nearest, state.path.x)
+        values = dynamics.values(x, given)
+        values = jnp.where((dynamics.read_by(unknown)[0] > 0) | (status == Status.INVALID.value), jnp.nan, values)
+        status = jnp.where((course.verdict != Status.SOLVED.value) & (status != Status.INVALID.value), course.verdict, status)
+        outside = jnp.any((values < system.limit_bounds.lower) | (values > system.limit_bounds.upper))
+        outside &= status == Status.SOLVED.value
+        status = jnp.where(outside, Status.NO_SOLUTION.value, status)
+        traits = jnp.where(status == Status.SOLVED.value, state.traits, 0.0)
+        return jnp.concatenate([jnp.where(outside, jnp.nan, values), status[None], traits[None]])
+
+    def _review(self, state: State, before: State) -> State:
+        dynamics, path, given = self._dynamics, state.path, state.given
+        rates, terms = dynamics.rates(path.x, given), dynamics.terms(path.x, given)
+        slopes, diagonal = dynamics.jacobian(path.x, given)
+        span = jnp.minimum(path.step, jnp.maximum(path.time, state.course.first_step))
+        matrix = shifted(dynamics, state, slopes, rows_by_law(dynamics, state, diagonal, span), 1 / span)
+        noise = jnp.minimum(abs(matrix.solve(EPS * terms)), 1e-13 * jnp.max(jnp.where(matrix.frozen, 0.0, path.peak)))
+        state = state.with_course(noise=jnp.where(jnp.isfinite(noise), noise, 0.0))
+
+        def check_swings(carry: tuple[State, Array]) -> tuple[State, Array]:
+            balanced = (abs(rates) <= 1e-4 * terms) | (abs(path.x) < SMALL * state.sizes)
+            renewed, lasting, unclear = close_window(dynamics, carry[0], balanced)
+            return choose(unclear & (state.course.level < 1), _finer(renewed), renewed), lasting
+
+        escaped = runaways(dynamics, state, before, diagonal)
+        diverges = jnp.any(escaped)
+        state, culprits = when(~diverges & (path.steps >= state.windows.closes), check_swings, (state, escaped))
+
+        def without_culprits(state: State) -> State:
+            verdict = number(jnp.where(diverges, Status.DIVERGES.value, Status.OSCILLATES.value))
+            rest = set_aside(dynamics, state, culprits, verdict, rates, terms)
+            rest = rest.ended(jnp.where(jnp.all(rest.course.frozen), Status.SOLVED.value, RUNNING))
+            return choose(diverges & (path.early_doubt > _DOUBTFUL) & (state.course.level < FINEST), _finer(state), rest)
+
+        state = when(jnp.any(culprits), without_culprits, state)
+        state = when(state.path.resting & (state.status == RUNNING), self._examine_rest, state)
+        return state.with_path(resting=jnp.asarray(False), escaping=jnp.asarray(False))
+
+    def _examine_rest(self, state: State) -> State:
+        dynamics, path, course = self._dynamics, state.path, state.course
+        age = jnp.maximum(path.time, 100 * course.first_step)
+        rest = polish(dynamics, state, age)
+
+        def judge(waiting: State) -> State:
+            modes = stability(dynamics, state, rest.x, age)
+            can_refine = course.level < FINEST
+            reached = jnp.maximum(path.peak, abs(rest.x))
+            unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)
+            inexact = jnp.any(abs(path.error) > jnp.where(can_refine, 5e-7, 1e-5) * state.yardstick)
+            doubtful = (path.doubt > _DOUBTFUL) | (rest.on_continuum & inexact)
+            traits = jnp.where(modes.stable, STABLE, 0.0) + jnp.where(rest.on_continuum, ON_CONTINUUM, 0.0)
+            ended = waiting.with_path(x=rest.x)._replace(traits=traits).ended(Status.SOLVED)
+            outcome = choose(doubtful, choose(can_refine, _finer(waiting), waiting.ended(Status.UNDECIDED)), ended)
+            resized = waiting.with_course(typical=jnp.where(unresolved, reached, course.typical)).ended(number(_AGAIN))
+            outcome = choose(jnp.any(unresolved), resized, outcome)
+            return when(~modes.attracting, lambda _: _leave_saddle(waiting, rest.x, modes.mode, modes.rate), outcome)
+
+        return when(rest.found, judge, state.with_course(next_look=2 * path.time))
+
+
+def _finer(state: State) -> State:
+    return state.with_course(level=jnp.minimum(state.course.level + 1, FINEST)).ended(number(_AGAIN))
+
+
+def _started_over(state: State) -> State:
+    none, zero = jnp.zeros_like(state.course.frozen), number(0)
+    spent, noise = state.course.spent + state.path.steps, jnp.zeros_like(state.initial)
+    return from_the_start(state.with_course(frozen=none, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise))
+
+
+def _leave_saddle(state: State, saddle: Array, mode: Array, rate: Array) -> State:
+    """Long steps damp a growing mode, so the trajectory is followed again with short ones near the unstable point.
+
+    If it still gets stuck there, it is pushed off. Whether it oscillates can then be told, but not where it settles.
+    """
+    path, course = state.path, state.course
+    marked = state.with_course(saddle=saddle, longest_step=0.5 / rate, next_look=path.time + 20 / rate)
+    is_new = (course.longest_step == jnp.inf) | (course.level < FINEST)
+    is_stuck = jnp.all(abs(path.x - saddle) <= 1e-13 * state.sizes)
+    inward = jnp.sum(jnp.where(saddle == 0, mode / state.sizes, 0.0))
+    pushed = marked.with_path(x=saddle + jnp.where(inward < 0, -1e-6, 1e-6) * mode, doubt=number(jnp.inf))
+    was_met = course.longest_step < jnp.inf
+    return choose(~was_met | (is_stuck & is_new), _finer(marked), choose(is_stuck, pushed, marked))

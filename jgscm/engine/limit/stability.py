@@ -1,0 +1,90 @@
+"""Tests whether small deviations from a point of rest grow, with sparse solves in place of eigenvalues.
+
+The Cayley map (s − J)⁻¹ (s + J) shrinks every decaying mode and stretches every growing one, most strongly those whose
+rate is near s. A sweep applies it for shifts s from the fastest rate down to the slowest that could matter.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from jgscm.engine.limit.polish import LONG
+from jgscm.engine.limit.state import Array, State, number, scattered
+from jgscm.engine.limit.stepping import fastest_rate, rows_by_law, shifted
+from jgscm.numerics.control import repeat, repeat_while, when
+from jgscm.structure.dynamics import Dynamics
+
+_DECISIVE = 1e4
+_MOST_SWEEPS = 200  # enough for a damping ratio of about 1e-3
+
+
+class Stability(NamedTuple):
+    """
+    Attributes:
+        stable: Whether every deviation dies out, or stays on a continuum of points of rest.
+        attracting: The same for deviations in the variables that have moved. The others cannot deviate.
+        mode, rate: If not attracting, a deviation that persists and how fast it changes.
+    """
+
+    stable: Array
+    attracting: Array
+    mode: Array
+    rate: Array
+
+
+def stability(dynamics: Dynamics, state: State, x: Array, age: Array) -> Stability:
+    sizes, moved, live = state.sizes, state.moved, ~state.course.frozen
+    slopes, diagonal = dynamics.jacobian(x, state.given)
+    slowest_useful = 1 / (LONG * age)
+    top = jnp.maximum(fastest_rate(dynamics, state, slopes), slowest_useful)
+    bottom = jnp.minimum(jnp.maximum(slowest_useful, 1e-12 * top), 1e-2 / age)
+    by_law = rows_by_law(dynamics, state, diagonal, 1 / bottom)
+
+    def size_of(deviation: Array) -> Array:
+        return jnp.max(abs(deviation) / sizes)
+
+    def swept(allowed: Array) -> Array:
+        def apply_shift(carry: Any) -> Any:
+            deviation, shift, sweeps = carry
+            matrix = shifted(dynamics, state, slopes, by_law, shift)
+            is_last = shift <= bottom
+            # The first shift also brings the deviation onto the laws, and the last removes its neutral part.
+            is_first = (sweeps == 0) & (shift >= top)
+
+            def apply(index: Array, v: Array) -> Array:
+                resolved = jnp.where(allowed, matrix.solve(shift * v), 0.0)
+                mapped = jnp.where(is_last, v - resolved, 2 * resolved - v)
+                return jnp.where(is_first & (index == 0), resolved, mapped)
+
+            following = jnp.where(is_last, top, jnp.maximum(shift / 4, bottom))
+            return repeat(4, apply, deviation), following, sweeps + jnp.where(is_last, 1.0, 0.0)
+
+        def is_open(carry: Any) -> Array:
+            size, (_, shift, sweeps) = size_of(carry[0]), carry
+            has_grown = (size > _DECISIVE) & (sweeps >= 2) & (shift >= top)
+            return (size > 1 / _DECISIVE) & (size < 1e200) & ~has_grown & (sweeps < _MOST_SWEEPS)
+
+        start = jnp.where(allowed, scattered(dynamics.size) * sizes, 0.0)
+        return repeat_while(is_open, apply_shift, (start, top, number(0)))[0]
+
+    def attempt(carry: Any) -> Any:
+        count, stable, _, _ = carry
+        deviation = swept(jnp.where(count < 1, live, moved))
+        dies = size_of(deviation) <= 1 / _DECISIVE
+        return count + 1, stable | (dies & (count < 1)), dies, deviation
+
+    def is_due(carry: Any) -> Array:
+        count, stable, _, _ = carry
+        return (count < 1) | ((count < 2) & ~stable & jnp.any(live & ~moved))
+
+    no = jnp.asarray(False)
+    _, stable, attracting, deviation = repeat_while(is_due, attempt, (number(0), no, no, jnp.zeros_like(x)))
+    mode = deviation / size_of(deviation)
+
+    def rate_of_mode(_: Array) -> Array:
+        nothing = jnp.zeros_like(x)
+        change = dynamics.matrices.times(dynamics.assemble(slopes, nothing, nothing > 0, state.given), mode)
+        rate = size_of(jnp.where(live, change, 0.0))
+        return jnp.where(rate > 0, rate, top)
+
+    return Stability(stable, attracting, mode, when(~attracting, rate_of_mode, top))

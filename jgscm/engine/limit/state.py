@@ -1,0 +1,156 @@
+"""What is known of one trajectory so far."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgscm.engine.status import Status
+from jgscm.structure.dynamics import Given
+
+Array = jax.Array
+
+RUNNING = -1.0
+FINEST = 2
+"""A trajectory is first followed roughly, and again at a finer level whenever its errors might matter."""
+
+_TOLERANCES = (1e-4, 1e-8, 1e-11)
+_FLOORS = (1e-6, 1e-8, 1e-16)  # below this share of its typical size, a variable's error is absolute
+SMALL = 1e-6
+"""The share of its typical size below which a variable's changes are judged in absolute terms."""
+
+
+class Path(NamedTuple):
+    """What each step changes.
+
+    Attributes:
+        velocity: The last step's change per unit of time.
+        error: An estimate of the accumulated error of `x`.
+        peak: The largest size of each variable so far.
+        pace: How far the state would move, relative to its size, in as much time again as has passed.
+        doubt: The largest relative error so far.
+        early_doubt: The same, while no variable had grown far beyond the initial values.
+        resting: Whether the state looks close to a point of rest.
+        escaping: Whether some variable has grown so far that the next steps may fail.
+    """
+
+    x: Array
+    time: Array
+    step: Array
+    steps: Array
+    velocity: Array
+    error: Array
+    peak: Array
+    pace: Array
+    doubt: Array
+    early_doubt: Array
+    rejected: Array
+    resting: Array
+    escaping: Array
+
+
+class Swings(NamedTuple):
+    """Each variable's extremes and changes of direction in the present window of steps."""
+
+    high: Array
+    low: Array
+    turns: Array
+
+
+class Windows(NamedTuple):
+    """The extremes in the last window, and the step counts between which the present one runs."""
+
+    high: Array
+    low: Array
+    opened: Array
+    closes: Array
+
+
+class Course(NamedTuple):
+    """What changes only between rounds of steps.
+
+    Attributes:
+        typical: A size for each variable, until it has grown larger.
+        noise: How much of each variable is rounding error.
+        next_look: The time before which no rest is examined.
+        saddle, longest_step: An unstable point that was met, and a step short enough to leave it.
+        frozen: Variables that have no limit, or are fed by one that has none, and are no longer followed.
+        lost: The frozen variables whose value is unknown.
+        verdict: What the draw is if the other variables settle.
+        spent: The steps taken at earlier levels.
+    """
+
+    level: Array
+    typical: Array
+    noise: Array
+    next_look: Array
+    saddle: Array
+    longest_step: Array
+    frozen: Array
+    lost: Array
+    verdict: Array
+    spent: Array
+    first_step: Array
+
+
+class State(NamedTuple):
+    given: Given
+    initial: Array
+    path: Path
+    swings: Swings
+    windows: Windows
+    course: Course
+    status: Array
+    traits: Array
+
+    @property
+    def sizes(self) -> Array:
+        return jnp.maximum(self.path.peak, self.course.typical)
+
+    @property
+    def yardstick(self) -> Array:
+        """What a change in each variable is measured against."""
+        return abs(self.path.x) + SMALL * self.sizes
+
+    @property
+    def moved(self) -> Array:
+        return ((self.path.peak > abs(self.initial)) | (self.path.x != self.initial)) & ~self.course.frozen
+
+    @property
+    def largest_initial(self) -> Array:
+        largest = jnp.max(abs(self.initial))
+        return jnp.where(largest > 0, largest, 1.0)
+
+    @property
+    def tolerances(self) -> tuple[Array, Array]:
+        """The relative error allowed in a step, and the share of its size below which a variable is negligible."""
+        level = self.course.level
+        tolerance, floor = (jnp.where(level < 1, a, jnp.where(level < 2, b, c)) for a, b, c in (_TOLERANCES, _FLOORS))
+        return tolerance, floor
+
+    def with_path(self, **changes: Array) -> "State":
+        return self._replace(path=self.path._replace(**changes))
+
+    def with_course(self, **changes: Array) -> "State":
+        return self._replace(course=self.course._replace(**changes))
+
+    def ended(self, status: Status | Array) -> "State":
+        return self._replace(status=number(status))
+
+
+def typical_sizes(x: Array, rates: Array, turnover: Array) -> Array:
+    """A size for each variable at the start. One that is zero borrows the least of the others, or what flows in."""
+    guess = jnp.min(jnp.where(x == 0, jnp.inf, abs(x)))
+    guess = jnp.where(guess < jnp.inf, guess, jnp.max(abs(rates)) / jnp.where(turnover > 0, turnover, 1.0))
+    return jnp.where(x == 0, jnp.where(guess > 0, guess, 1.0), abs(x))
+
+
+def number(value: float | Array) -> Array:
+    return jnp.asarray(value, float)
+
+
+def scattered(size: int) -> np.ndarray:
+    """A fixed vector in general position, which has a share of every mode."""
+    generator = np.random.default_rng(size)
+    return generator.uniform(0.5, 1.0, size) * generator.choice([-1.0, 1.0], size)

@@ -1,0 +1,64 @@
+"""Solves a batch inside a caller's `jit`, `vmap` or derivative."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jgscm.engine.derivatives import differentiable
+from jgscm.engine.eager import Columns
+from jgscm.engine.inputs import Inputs, Layout
+from jgscm.engine.limit.search import ON_CONTINUUM
+from jgscm.engine.solver import STATUS, TRAITS, Solver
+from jgscm.engine.status import Status
+from jgscm.numerics.wide import Narrowed, as_words, call_wide, from_words
+
+
+def solve_traced(inputs: Inputs, solver: Solver, columns: Columns) -> tuple[list[Any], Any, Any, dict[str, Any]]:
+    """The chosen variables, the status, the traits and the drawn values.
+
+    The search runs once, outside any derivative. A second step attaches the derivatives to its results.
+    """
+    narrowed, arrays = inputs.narrowed()
+    roundings = tuple(solver.rounding.values(inputs.row_eps()).tolist())
+    (words,) = call_wide(_Search(inputs.layout, narrowed, solver, roundings), *map(lax.stop_gradient, arrays))
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    status, traits, *rest = call_wide(_Attach(inputs.layout, narrowed, solver, columns, dtype), words, *arrays)
+    names = [name for _, names, _ in inputs.layout.sampler.families for name in names] if inputs.layout.sampler else []
+    return rest[: len(columns)], status, traits, dict(zip(names, rest[len(columns) :], strict=True))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Search:
+    layout: Layout
+    narrowed: Narrowed
+    solver: Solver
+    roundings: tuple[float, ...]
+
+    def __call__(self, *arrays: Any) -> list[jax.Array]:
+        rows, shared, _ = self.layout.rows(*self.narrowed.widened(arrays))
+        if not len(rows):
+            return [as_words(jnp.zeros((0, len(self.layout.system.expressions.values) + 2)))]
+        extra = jnp.broadcast_to(jnp.array(self.roundings), (len(rows), len(self.roundings)))
+        return [as_words(self.solver.in_xla(jnp.concatenate([rows, extra], axis=1), shared))]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Attach:
+    layout: Layout
+    narrowed: Narrowed
+    solver: Solver
+    columns: Columns
+    dtype: Any
+
+    def __call__(self, words: jax.Array, *arrays: Any) -> list[jax.Array]:
+        rows, shared, drawn = self.layout.rows(*self.narrowed.widened(arrays))
+        results, batch = from_words(words), self.layout.batch
+        status, traits = results[:, STATUS].astype(jnp.int32), results[:, TRAITS].astype(jnp.int8)
+        solved, isolated = status == Status.SOLVED.value, (traits & ON_CONTINUUM) == 0
+        values = differentiable(self.layout.system, self.solver.plan, results[:, :STATUS], solved, isolated, rows, shared)
+        chosen = [values[:, start : start + math.prod(shape)].reshape(batch + shape) for start, shape in self.columns]
+        return [status.reshape(batch), traits.reshape(batch), *(a.astype(self.dtype) for a in (*chosen, *drawn.values()))]

@@ -1,0 +1,78 @@
+"""`solve` and `sample`."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+
+from jgscm.engine.draws import checked_key
+from jgscm.engine.eager import solve_eagerly
+from jgscm.engine.inputs import Inputs
+from jgscm.engine.limit.search import STABLE
+from jgscm.engine.options import Options
+from jgscm.engine.results import Solution
+from jgscm.engine.solver import solver_for
+from jgscm.engine.traced import solve_traced
+from jgscm.model.base import Model
+from jgscm.model.values import Assignments
+
+_DEFAULTS = Options()
+_MOST_DRAWS = 2**32  # a draw's index is folded into the key as 32 bits
+
+
+def solve(
+    model: Model, exogenous: Assignments | None = None, *, outputs: Iterable[str] | None = None, options: Options = _DEFAULTS
+) -> Solution:
+    """Where the model settles: the solution of its active constraints, or the limit of its trajectory.
+
+    It works under `jax.jit`, `jax.vmap` and JAX's derivatives.
+
+    Args:
+        model: A model whose exogenous values, as far as it reads them, are numbers.
+        exogenous: Values in place of the model's own. Extra leading axes broadcast to a batch, with those of doses.
+        outputs: The variables to keep. The default is all.
+        options: How hard to try.
+
+    Raises:
+        ValueError: For unknown names, and for concrete values that are NaN, outside their domain or of shapes that
+            do not match. A traced value of that kind makes its own draw `INVALID`.
+
+    Example:
+        >>> from jgscm import ODE
+        >>> solve(ODE(lambda v: {"x": v.k - v.x}, initial={"x": 0.0}, exogenous={"k": 2.0}), {"k": [1.0, 3.0]}).values["x"].tolist()
+        [1.0, 3.0]
+    """
+    return _solution(Inputs(model, exogenous, "solve"), outputs, options)
+
+
+def sample(model: Model, key: Any, n: int, *, outputs: Iterable[str] | None = None, options: Options = _DEFAULTS) -> Solution:
+    """Solves the model for `n` random draws of its exogenous variables and doses.
+
+    The draws are the last axis of the result, so an array of doses gives the shape (doses, n). A draw's random numbers
+    depend only on the key, the exogenous name and the draw's index, so draws stay paired across interventions.
+
+    Args:
+        model: Any model.
+        key: A JAX key, or a whole number as a seed.
+        n: The number of draws.
+        outputs: The variables to keep. The default is all.
+        options: How hard to try.
+    """
+    if not isinstance(n, numbers.Real) or not 0 <= n <= _MOST_DRAWS or n != int(n):  # pyright: ignore
+        raise ValueError(f"`n` must be a whole number from 0 to {_MOST_DRAWS:,}, and static under jit, but is {n!r}.")
+    return _solution(Inputs(model, None, "sample", checked_key(key), int(n)), outputs, options)
+
+
+def _solution(inputs: Inputs, outputs: Iterable[str] | None, options: Options) -> Solution:
+    names = inputs.outputs(outputs)
+    solver, is_ode = solver_for(inputs.system, options), inputs.system.is_ode
+    if inputs.is_traced:
+        values, status, traits, drawn = solve_traced(inputs, solver, inputs.columns(names))
+        stable = (traits & STABLE) > 0
+    else:
+        with jax.core.eval_context():
+            values, status, traits, drawn = solve_eagerly(inputs, solver, inputs.columns(names))
+            values, status, stable = jax.device_put((values, status, (traits & STABLE) > 0))
+    named = dict(zip(names, values, strict=True))
+    return Solution(status, named, inputs.exogenous(drawn), inputs.model.signature, stable if is_ode else None)

@@ -1,0 +1,1 @@
+"""Numerical building blocks. They know arrays, and nothing of causality."""

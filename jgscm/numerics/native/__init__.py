@@ -1,0 +1,1 @@
+"""Compiles a per-draw JAX function to vector machine code, for the CPU."""

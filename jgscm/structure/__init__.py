@@ -1,0 +1,1 @@
+"""What is worked out once per model and target: sparsity, conservation laws and elimination orders."""
