@@ -1,5 +1,6 @@
 """From bytes to a libsbml document that is well formed and within the limits."""
 
+import re
 from typing import Any
 from xml.parsers import expat
 
@@ -9,6 +10,18 @@ from jgscm.io.limits import MOST_NESTING, MOST_OPERANDS, check_infix
 from jgscm.io.source import Source
 
 _MATHML = "http://www.w3.org/1998/Math/MathML"
+_NAMESPACES = {
+    (str(level), str(version)): libsbml.SBMLNamespaces.getSBMLNamespaceURI(level, version)
+    for level, versions in ((1, 2), (2, 5), (3, 2))
+    for version in range(1, versions + 1)
+}
+_INTEGER, _DECIMAL = r"[-+]?\d+", r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
+_NUMBERS = {
+    "real": _DECIMAL,
+    "integer": rf"{_INTEGER}(\.0*)?",
+    "rational": rf"{_INTEGER}\s+{_INTEGER}",
+    "e-notation": rf"{_DECIMAL}\s+{_INTEGER}",
+}
 _PACKAGES = ("comp", "l3v2extendedmath")
 _CUT_SHORT = {
     expat.errors.codes[message]
@@ -34,6 +47,7 @@ def parse(data: bytes, source: Source) -> Any:
     try:
         text = _as_utf8(data, source)
         _check_outline(data, source)
+        _check_numbers(data, source)
     except expat.ExpatError as error:
         cause = "the file ends too soon" if error.code in _CUT_SHORT else "this is not well-formed XML"
         raise source.error(error.lineno, f"{cause} ({expat.ErrorString(error.code)}).") from error
@@ -84,15 +98,44 @@ def _check_outline(data: bytes, source: Source) -> None:
 
 
 def _check_root(tag: str, attributes: dict[str, str], line: int, source: Source) -> None:
-    name = tag.rpartition(" ")[2]
+    namespace, _, name = tag.rpartition(" ")
     if name != "sbml":
         raise source.error(line, f"this is not SBML: the root element is <{name}>, not <sbml>.")
+    # libsbml ends the process on some mismatches.
+    level, version = (attributes.get(key, "").strip() for key in ("level", "version"))
+    if _NAMESPACES.get((level, version)) != namespace:
+        raise source.error(
+            line, f"SBML level {level!r} and version {version!r} do not match its namespace {namespace!r}."
+        )
     for attribute, value in attributes.items():
         namespace, _, name = attribute.rpartition(" ")
         # A package's namespace ends in /name/versionN.
         package = namespace.rpartition("/")[0].rpartition("/")[2] or namespace
         if namespace and name == "required" and value.strip() in ("true", "1") and package not in _PACKAGES:
             raise source.error(line, f"the model requires the SBML package {package!r}, which is not supported.")
+
+
+def _check_numbers(data: bytes, source: Source) -> None:
+    """Refuses the numbers of which libsbml would read a part without a word, such as 1,5."""
+    parser = expat.ParserCreate(namespace_separator=" ")
+    pieces: list[str] = []
+    declared: dict[str, str] = {}
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal declared
+        pieces.append(" ")
+        if tag == f"{_MATHML} cn":
+            pieces.clear()
+            declared = attributes
+
+    def end(tag: str) -> None:
+        if tag == f"{_MATHML} cn":
+            text, kind = "".join(pieces).strip(), declared.get("type", "real")
+            if declared.get("base", "10") != "10" or not re.fullmatch(_NUMBERS.get(kind, _DECIMAL), text):
+                raise source.error(parser.CurrentLineNumber, f"{text[:40]!r} is not a base-10 number of type {kind!r}.")
+
+    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, pieces.append
+    parser.Parse(data, True)
 
 
 def _as_utf8(data: bytes, source: Source) -> str:

@@ -48,7 +48,7 @@ FAULTS = {
     "the local parameter 'k' has no value": [reaction("J", ["A"], [], "k", local={"k": None})],
     "the species 'B' has no value": [reaction("J", [], ["B"], "1"), species("B")],
     "the compartment 'c' has no value": [species("B", home="c", initialAmount=1), compartment("c", None)],
-    "the compartment 'c' has size 0": [species("B", 1, home="c"), compartment("c", 0)],
+    "the compartment 'c' has size 0": [species("B", home="c", initialAmount=1), compartment("c", 0)],
     "the species 'B' lies in 'x'": [species("B", 1, home="x")],
     "the parameter 'y' starts at inf": [assignment("y", "x / 0"), Y],
     "the parameter 'A' has the id of another element": [parameter("A", 1)],
@@ -64,6 +64,9 @@ FAULTS = {
     "calls the function 'f', which calls itself": [function("f", "a, f(a)"), rate_rule("x", "f(x)")],
     "calls 'f' with 2 arguments, but it takes 1": [function("f", "a, a"), rate_rule("x", "f(x, x)")],
     "calls 'divide' with 1 arguments": [rate_rule("x", "<apply><divide/><ci>x</ci></apply>")],
+    "'1,5' is not a base-10 number of type 'real'": [rate_rule("x", "<cn>1,5</cn>")],
+    "'1.5' is not a base-10 number of type 'integer'": [rate_rule("x", '<cn type="integer">1.5</cn>')],
+    "'10' is not a base-10 number": [rate_rule("x", '<cn type="integer" base="16">10</cn>')],
     "invalid SBML": [parameter("k", "1,5")],
     "limit of 1,000 levels": [rate_rule("x", "<apply><sin/>" * 1000 + "<ci>x</ci>" + "</apply>" * 1000)],
     "limit of 10,000 operands": [rate_rule("x", f"<apply><plus/>{'<ci>x</ci>' * 10_001}</apply>")],
@@ -91,6 +94,8 @@ FILES = {
     "unknown encoding: martian": CLEAN.replace("UTF-8", "martian"),
     "line 1: multi-byte encodings are not supported": CLEAN.replace("UTF-8", "Shift_JIS"),
     "entity declarations": '<!DOCTYPE sbml [<!ENTITY a "b">]><sbml/>',
+    "level '7' and version '2'": composed(submodels(a="p")).replace('level="3"', 'level="7"'),
+    "do not match its namespace ''": CLEAN.replace("xmlns=", "xmlns:other=", 1),
     "the document holds no model": sbml(""),
     "the model has no variables": document(parameter("k", 1)),
     "the SBML package 'qual'": document(*BASE, root=QUAL),
@@ -99,7 +104,7 @@ FILES = {
     "limit of 2,000 submodels": composed(submodels(a="m40"), definition("m0", body(*BASE)) + DOUBLING),
     "'absent.xml', which is not a local file": composed(submodels(a="far"), externals=ABSENT),
     "nowhere": composed(submodels(a="nowhere")),
-    "limit of 2,000 operators": f'<sbml><kineticLaw formula="{"-" * 2001}1"/></sbml>',
+    "limit of 2,000 operators": sbml(element("kineticLaw", formula="-" * 2001 + "1")),
 }
 
 
