@@ -17,7 +17,9 @@ Array = jax.Array
 _MATRIX_ELEMENTS = 2**22  # at a time
 
 
-def differentiable(system: System, plan: Any, values: Array, solved: Array, isolated: Array, rows: Array, shared: Any) -> Array:
+def differentiable(
+    system: System, plan: Any, values: Array, solved: Array, isolated: Array, rows: Array, shared: Any
+) -> Array:
     """`values`, as a differentiable function of `rows` and `shared`.
 
     A draw that is not solved has derivative zero. A limit on a continuum of points of rest has derivative NaN.
@@ -40,7 +42,9 @@ def differentiable(system: System, plan: Any, values: Array, solved: Array, isol
         one_draw = functools.partial(_change, system, plan, shared, shared_changes)
         together = max(1, _MATRIX_ELEMENTS // max(1, len(system.positions)) ** 2)
         draws = values[source], rows[source], row_changes[source]
-        changes = jax.vmap(one_draw)(draws) if len(source) <= together else lax.map(one_draw, draws, batch_size=together)
+        changes = (
+            jax.vmap(one_draw)(draws) if len(source) <= together else lax.map(one_draw, draws, batch_size=together)
+        )
         unknown = jnp.nan * jnp.sum(jnp.where((solved & ~isolated)[:, None], tangents[0], 0.0), axis=1)
         return found, jnp.where(regular[:, None], changes, jnp.where(solved, unknown, 0.0)[:, None])
 

@@ -66,7 +66,9 @@ class Sampler:
             family = _Family(tree, tuple((leaf.shape, leaf.dtype.kind) for leaf in leaves), shapes[name])
             members.setdefault(family, {})[name] = leaves
         streams = {name: repr(law.names if isinstance(law, Coordinate) else name) for name, law in laws.items()}
-        families = tuple((family, tuple(found), tuple(map(streams.__getitem__, found))) for family, found in members.items())
+        families = tuple(
+            (family, tuple(found), tuple(map(streams.__getitem__, found))) for family, found in members.items()
+        )
         elements = sum(math.prod(shape_of(law) or shapes[name]) for name, law in laws.items())
         return cls(families, rank, elements), [list(found.values()) for found in members.values()]
 
@@ -75,7 +77,11 @@ class Sampler:
         return self.named(self.draw_stacked(key, stacked(laws, jnp), indices))
 
     def named(self, stacks: list[Any]) -> dict[str, Any]:
-        return {name: stack[i] for (_, names, _), stack in zip(self.families, stacks, strict=True) for i, name in enumerate(names)}
+        return {
+            name: stack[i]
+            for (_, names, _), stack in zip(self.families, stacks, strict=True)
+            for i, name in enumerate(names)
+        }
 
     def draw_stacked(self, key: jax.Array, laws: list[Any], indices: jax.Array) -> list[jax.Array]:
         stacks = []

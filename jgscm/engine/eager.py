@@ -52,7 +52,9 @@ def solve_eagerly(inputs: Inputs, solver: Solver, columns: Columns) -> tuple[lis
         for first_draw, shape, block in _blocks(inputs, chunk, drawn, dtype):
             size = math.prod(shape)
             for start in range(0, size, chunk):
-                yield functools.partial(solve_chunk, inputs.fixed | block, shape, first_draw, start, min(start + chunk, size))
+                yield functools.partial(
+                    solve_chunk, inputs.fixed | block, shape, first_draw, start, min(start + chunk, size)
+                )
 
     _run_all(tasks(), workers if count > chunk else 1)
     shaped = [array.reshape(batch + shape) for array, (_, shape) in zip(values, columns, strict=True)]
@@ -64,7 +66,9 @@ def shared_inputs(inputs: Inputs) -> list[np.ndarray]:
     return [np.asarray(inputs.fixed[entry.name], float).reshape(entry.domain.shape) for entry in entries]
 
 
-def host_rows(system: System, known: Mapping[Any, Any], batch: Shape, start: int, stop: int, extra: Any = ()) -> np.ndarray:
+def host_rows(
+    system: System, known: Mapping[Any, Any], batch: Shape, start: int, stop: int, extra: Any = ()
+) -> np.ndarray:
     """Rows `start` to `stop` of the flattened batch, each followed by `extra`."""
     own = [(known[entry.name], entry.size) for entry in system.inputs if not entry.shared]
     rows = np.empty((stop - start, sum(size for _, size in own) + len(extra)))
@@ -87,7 +91,9 @@ def _compiled(sampler: Sampler, length: int) -> Any:
     return jax.jit(lambda key, laws, first: sampler.draw_stacked(key, laws, first + np.arange(length, dtype=np.uint32)))
 
 
-def _blocks(inputs: Inputs, chunk: int, drawn: dict[str, Any], dtype: Any) -> Iterator[tuple[int, Shape, dict[str, Any]]]:
+def _blocks(
+    inputs: Inputs, chunk: int, drawn: dict[str, Any], dtype: Any
+) -> Iterator[tuple[int, Shape, dict[str, Any]]]:
     """The first index, batch shape and values of each block of draws. All are also written to `drawn`."""
     sampler, batch = inputs.layout.sampler, inputs.batch
     if sampler is None:
@@ -99,7 +105,10 @@ def _blocks(inputs: Inputs, chunk: int, drawn: dict[str, Any], dtype: Any) -> It
     for first in range(0, max(batch[-1], 1), per_block):
         count = min(per_block, batch[-1] - first)
         with jax.enable_x64(True):
-            parts = [_compiled(sampler, length)(inputs.key, laws, np.uint32(first + at)) for at in range(0, count or 1, length)]
+            parts = [
+                _compiled(sampler, length)(inputs.key, laws, np.uint32(first + at))
+                for at in range(0, count or 1, length)
+            ]
         window = (slice(None),) * len(batch) + (slice(count),)
         block = sampler.named([np.concatenate(same, len(batch))[window] for same in zip(*parts, strict=True)])
         for name, array in block.items():

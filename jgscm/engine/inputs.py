@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgscm.engine.draws import Sampler
+from jgscm.model.base import Signature
 from jgscm.model.gscm import GSCM
 from jgscm.model.names import listing
 from jgscm.model.ode import ODE
@@ -57,7 +58,9 @@ class Inputs:
         laws: The arrays of the distributions, as `layout.sampler` takes them.
     """
 
-    def __init__(self, model: Any, exogenous: Assignments | None, verb: str, key: Any = None, count: int | None = None) -> None:
+    def __init__(
+        self, model: Any, exogenous: Assignments | None, verb: str, key: Any = None, count: int | None = None
+    ) -> None:
         if not isinstance(model, ODE | GSCM):
             raise TypeError(f"`{verb}` takes a model, such as a jgscm.ODE or jgscm.GSCM, but got {model!r}.")
         model = model if exogenous is None else model.with_exogenous(exogenous)
@@ -86,7 +89,9 @@ class Inputs:
             own = (1,) * (len(outer) - len(batches[name])) + batches[name] + (1,) * (count is not None)
             xp = jnp if is_traced(value) else np
             value = xp.asarray(value)
-            self.fixed[name] = (value if value.ndim or not shapes[name] else xp.full(shapes[name], value)).reshape(own + shapes[name])
+            self.fixed[name] = (value if value.ndim or not shapes[name] else xp.full(shapes[name], value)).reshape(
+                own + shapes[name]
+            )
         sampler, self.laws = Sampler.of(random, shapes, len(outer)) if random else (None, [])
         self.layout = Layout(self.system, self.batch, tuple(name for name in read if name in given), sampler)
         self._read = [(entry, random.get(entry.name, given.get(entry.name))) for entry in self.system.inputs]
@@ -109,18 +114,19 @@ class Inputs:
         known = self.fixed | drawn
         return {name: known[name] for name in self.model.signature.exogenous_domains if name in known}
 
-    def outputs(self, outputs: Iterable[str] | None) -> tuple[str, ...]:
-        if outputs is None:
-            return self.model.variables
-        signature, names = self.model.signature, [outputs] if isinstance(outputs, str) else outputs
-        advice = "Exogenous values are always in the result's .exogenous."
-        domains = signature.variable_domains
-        chosen = {signature.resolve(name, domains, "Cannot output", "variables", advice) for name in names}
-        return tuple(name for name in domains if name in chosen)
-
     def columns(self, names: Iterable[str]) -> tuple[tuple[int, Shape], ...]:
         """Where each variable starts among the system's values, and its shape."""
-        return tuple((self.system.starts[name], self.model.shape(name)) for name in names)
+        domains = self.model.signature.variable_domains
+        return tuple((self.system.starts[name], domains[name].shape) for name in names)
+
+
+def chosen_outputs(signature: Signature, outputs: Iterable[str] | None) -> tuple[str, ...]:
+    """The ids of the variables to keep, in the model's order."""
+    domains = signature.variable_domains
+    names = domains if outputs is None else [outputs] if isinstance(outputs, str) else outputs
+    advice = "Exogenous values are always in the result's .exogenous."
+    chosen = {signature.resolve(name, domains, "Cannot output", "variables", advice) for name in names}
+    return tuple(name for name in domains if name in chosen)
 
 
 def _eps(value: Any) -> float:

@@ -76,7 +76,9 @@ class Result(eqx.Module):
 
     def _verdicts(self) -> str:
         size, shape = self.status.size, self.status.shape
-        heading = f"{type(self).__name__} of {size:,} draw{'s' * (size != 1)}" + (f", shape {shape}" if len(shape) > 1 else "")
+        heading = f"{type(self).__name__} of {size:,} draw{'s' * (size != 1)}" + (
+            f", shape {shape}" if len(shape) > 1 else ""
+        )
         if is_traced(self.status):
             return f"{heading}, traced"
         return f"{heading}: " + (", ".join(f"{n:,} {status.name}" for status, n in self.counts().items()) or "none")

@@ -64,4 +64,10 @@ class Rodas(diffrax.AbstractAdaptiveSolver):
         step = rodas_step(rates, lambda rhs, clock: matrices.solve(factors, rhs + clock * ageing), x, 1.0)
         y1, (bend, twist) = unflatten(x + step.change), map(unflatten, step.bends())
         error = jnp.where(jnp.isnan(step.error), jnp.inf, step.error)
-        return y1, unflatten(error), {"y0": y0, "y1": y1, "bend": bend, "twist": twist}, None, diffrax.RESULTS.successful
+        return (
+            y1,
+            unflatten(error),
+            {"y0": y0, "y1": y1, "bend": bend, "twist": twist},
+            None,
+            diffrax.RESULTS.successful,
+        )

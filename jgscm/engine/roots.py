@@ -94,15 +94,21 @@ class RootSearch:
         is_over = (state.tried >= len(self._starts)) & ~(state.found & (state.tried_nearby < _NEARBY_STARTS))
         none = jnp.where(2 * state.unfinished > len(self._starts), Status.UNDECIDED.value, Status.NO_SOLUTION.value)
         some = jnp.where(jnp.any(state.varies), Status.NOT_UNIQUE.value, Status.SOLVED.value)
-        return state._replace(status=jnp.where(is_over | jnp.all(state.varies), jnp.where(state.found, some, none), -1.0))
+        return state._replace(
+            status=jnp.where(is_over | jnp.all(state.varies), jnp.where(state.found, some, none), -1.0)
+        )
 
     def finished(self, state: _State) -> Array:
         return state.status >= 0
 
     def result(self, state: _State, row: Array, shared: Any) -> Array:
-        values = self._constraints.values(jnp.where(state.varies, jnp.nan, state.solution), (row, shared, state.constants))
+        values = self._constraints.values(
+            jnp.where(state.varies, jnp.nan, state.solution), (row, shared, state.constants)
+        )
         exists = (state.status == Status.SOLVED.value) | (state.status == Status.NOT_UNIQUE.value)
-        return jnp.concatenate([jnp.where(exists, values, jnp.nan), state.status[None], jnp.where(exists, STABLE, 0.0)[None]])
+        return jnp.concatenate(
+            [jnp.where(exists, values, jnp.nan), state.status[None], jnp.where(exists, STABLE, 0.0)[None]]
+        )
 
     def _descend(self, start: Array, state: _State, given: Any) -> _Descent:
         """Gauss–Newton steps. Each equation is scaled by its terms and each unknown by its effect, so units drop out."""

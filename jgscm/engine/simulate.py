@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jgscm.engine.eager import Columns, host_rows, shared_inputs
-from jgscm.engine.inputs import Inputs, Layout
+from jgscm.engine.inputs import Inputs, Layout, chosen_outputs
 from jgscm.engine.limit.state import SMALL, typical_sizes
 from jgscm.engine.results import Trajectories
 from jgscm.engine.rodas import Rodas
@@ -57,9 +57,11 @@ def simulate(
     if not isinstance(solver, diffrax.AbstractSolver | None):
         raise TypeError(f"`solver` must be a diffrax solver, such as diffrax.Tsit5(), but is {solver!r}.")
     if not 0 < rtol < 1 or max_steps < 1:
-        raise ValueError(f"`rtol` must lie between 0 and 1 and `max_steps` be positive, but are {rtol} and {max_steps}.")
+        raise ValueError(
+            f"`rtol` must lie between 0 and 1 and `max_steps` be positive, but are {rtol} and {max_steps}."
+        )
     times, inputs = _checked_times(times), Inputs(ode, exogenous, "simulate")
-    names = inputs.outputs(outputs)
+    names = chosen_outputs(ode.signature, outputs)
     dtype = jax.dtypes.canonicalize_dtype(float)
     integrator = _Integrator(inputs.system, solver or Rodas(), rtol, max_steps, inputs.columns(names), dtype)
     if inputs.is_traced or is_traced(times) or not math.prod(inputs.batch):
@@ -68,7 +70,9 @@ def simulate(
     else:
         arrays = _eagerly(integrator, inputs, times)
     status, *values = (jnp.asarray(array.reshape(inputs.batch + array.shape[1:])) for array in arrays)
-    return Trajectories(status, dict(zip(names, values, strict=True)), inputs.exogenous({}), ode.signature, jnp.asarray(times, dtype))
+    return Trajectories(
+        status, dict(zip(names, values, strict=True)), inputs.exogenous({}), ode.signature, jnp.asarray(times, dtype)
+    )
 
 
 def _checked_times(times: Any) -> Any:
@@ -108,7 +112,9 @@ class _Integrator:
             status, values = (array[None] for array in one(rows[0]))
         else:
             status, values = jax.vmap(one)(rows) if len(rows) <= _CHUNK else lax.map(one, rows, batch_size=_CHUNK)
-        parts = [values[:, at : at + math.prod(shape)].reshape(len(rows), *shape, len(times)) for at, shape in self.columns]
+        parts = [
+            values[:, at : at + math.prod(shape)].reshape(len(rows), *shape, len(times)) for at, shape in self.columns
+        ]
         return [status.astype(jnp.int32), *(part.astype(self.dtype) for part in parts)]
 
     def _one(self, adjoint: Any, row: jax.Array, shared: Any, times: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -124,13 +130,21 @@ class _Integrator:
             _, bend = jax.jvp(lambda x: system.equations(x, row, shared), (start,), (rates,))
             turnover = jnp.max(abs(bend)) / jnp.max(abs(rates))
             sizes = lax.stop_gradient(typical_sizes(start, rates, jnp.fmax(turnover, 1 / times[-1])))
-            states, status = self._follow(adjoint, lambda _, y, args: system.equations(y * sizes, *args) / sizes, start / sizes, (row, shared), times)
+            states, status = self._follow(
+                adjoint,
+                lambda _, y, args: system.equations(y * sizes, *args) / sizes,
+                start / sizes,
+                (row, shared),
+                times,
+            )
             states = states * sizes
         reached = jnp.isfinite(states).all(axis=1, keepdims=True) & valid
         values = jax.vmap(system.values, (0, None, None))(jnp.where(reached, states, start), row, shared)
         return jnp.where(valid, status, Status.INVALID.value), jnp.where(reached, values, jnp.nan).T
 
-    def _follow(self, adjoint: Any, rates: Any, start: jax.Array, args: Any, times: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _follow(
+        self, adjoint: Any, rates: Any, start: jax.Array, args: Any, times: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         end, controller, first = times[-1], diffrax.PIDController(self.rtol, self.rtol * SMALL, norm=_largest), None
         if not isinstance(self.solver, diffrax.AbstractAdaptiveSolver):
             controller, first = diffrax.ConstantStepSize(), lax.stop_gradient(end) / self.max_steps

@@ -100,7 +100,9 @@ class Solver:
                 return run(rows.reshape(size * rows.shape[1], rows.shape[2]), shared).reshape(*rows.shape[:2], -1), True
 
             def run_one(index: jax.Array) -> jax.Array:
-                return run(*jax.tree.map(lambda array, has_axis: array[index] if has_axis else array, [rows, shared], mapped))
+                return run(
+                    *jax.tree.map(lambda array, has_axis: array[index] if has_axis else array, [rows, shared], mapped)
+                )
 
             return lax.map(run_one, jnp.arange(size)), True
 

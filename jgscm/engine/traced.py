@@ -59,6 +59,12 @@ class _Attach:
         results, batch = from_words(words), self.layout.batch
         status, traits = results[:, STATUS].astype(jnp.int32), results[:, TRAITS].astype(jnp.int8)
         solved, isolated = status == Status.SOLVED.value, (traits & ON_CONTINUUM) == 0
-        values = differentiable(self.layout.system, self.solver.plan, results[:, :STATUS], solved, isolated, rows, shared)
+        values = differentiable(
+            self.layout.system, self.solver.plan, results[:, :STATUS], solved, isolated, rows, shared
+        )
         chosen = [values[:, start : start + math.prod(shape)].reshape(batch + shape) for start, shape in self.columns]
-        return [status.reshape(batch), traits.reshape(batch), *(a.astype(self.dtype) for a in (*chosen, *drawn.values()))]
+        return [
+            status.reshape(batch),
+            traits.reshape(batch),
+            *(a.astype(self.dtype) for a in (*chosen, *drawn.values())),
+        ]

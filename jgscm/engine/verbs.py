@@ -5,16 +5,20 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from jgscm.engine.draws import checked_key
 from jgscm.engine.eager import solve_eagerly
-from jgscm.engine.inputs import Inputs
+from jgscm.engine.inputs import Inputs, chosen_outputs
 from jgscm.engine.limit.search import STABLE
 from jgscm.engine.options import Options
 from jgscm.engine.results import Solution
 from jgscm.engine.solver import solver_for
+from jgscm.engine.status import Status
 from jgscm.engine.traced import solve_traced
-from jgscm.model.base import Model
+from jgscm.model.base import Model, Signature
+from jgscm.model.domain import real
+from jgscm.model.protocols import Generative
 from jgscm.model.values import Assignments
 
 _DEFAULTS = Options()
@@ -22,7 +26,11 @@ _MOST_DRAWS = 2**32  # a draw's index is folded into the key as 32 bits
 
 
 def solve(
-    model: Model, exogenous: Assignments | None = None, *, outputs: Iterable[str] | None = None, options: Options = _DEFAULTS
+    model: Model,
+    exogenous: Assignments | None = None,
+    *,
+    outputs: Iterable[str] | None = None,
+    options: Options = _DEFAULTS,
 ) -> Solution:
     """Where the model settles: the solution of its active constraints, or the limit of its trajectory.
 
@@ -46,7 +54,9 @@ def solve(
     return _solution(Inputs(model, exogenous, "solve"), outputs, options)
 
 
-def sample(model: Model, key: Any, n: int, *, outputs: Iterable[str] | None = None, options: Options = _DEFAULTS) -> Solution:
+def sample(
+    model: Model | Generative, key: Any, n: int, *, outputs: Iterable[str] | None = None, options: Options = _DEFAULTS
+) -> Solution:
     """Solves the model for `n` random draws of its exogenous variables and doses.
 
     The draws are the last axis of the result, so an array of doses gives the shape (doses, n). A draw's random numbers
@@ -61,11 +71,13 @@ def sample(model: Model, key: Any, n: int, *, outputs: Iterable[str] | None = No
     """
     if not isinstance(n, numbers.Real) or not 0 <= n <= _MOST_DRAWS or n != int(n):  # pyright: ignore
         raise ValueError(f"`n` must be a whole number from 0 to {_MOST_DRAWS:,}, and static under jit, but is {n!r}.")
+    if isinstance(model, Generative):
+        return _generated(model, checked_key(key), int(n), outputs)
     return _solution(Inputs(model, None, "sample", checked_key(key), int(n)), outputs, options)
 
 
 def _solution(inputs: Inputs, outputs: Iterable[str] | None, options: Options) -> Solution:
-    names = inputs.outputs(outputs)
+    names = chosen_outputs(inputs.model.signature, outputs)
     solver, is_ode = solver_for(inputs.system, options), inputs.system.is_ode
     if inputs.is_traced:
         values, status, traits, drawn = solve_traced(inputs, solver, inputs.columns(names))
@@ -76,3 +88,18 @@ def _solution(inputs: Inputs, outputs: Iterable[str] | None, options: Options) -
             values, status, stable = jax.device_put((values, status, (traits & STABLE) > 0))
     named = dict(zip(names, values, strict=True))
     return Solution(status, named, inputs.exogenous(drawn), inputs.model.signature, stable if is_ode else None)
+
+
+def _generated(model: Generative, key: Any, n: int, outputs: Iterable[str] | None) -> Solution:
+    batch, values, exogenous = model.generate(key, n)
+    declared = [
+        tuple((name, real.array(*a.shape[len(batch) :])) for name, a in part.items()) for part in (values, exogenous)
+    ]
+    signature = Signature(*declared)
+    finite = jnp.ones(batch, bool)
+    for array in values.values():
+        finite &= jnp.isfinite(array).all(range(len(batch), array.ndim))
+    status = jnp.where(finite, Status.SOLVED.value, Status.INVALID.value)
+    return Solution(
+        status, {name: values[name] for name in chosen_outputs(signature, outputs)}, exogenous, signature, None
+    )

@@ -56,7 +56,9 @@ class Program:
         values += map(np.float64, self.constants)
         for op, args in self.instructions:
             values.append(_operate(op, *(values[slot] for slot in args)))
-        return [_gathered(jnp.stack([values[slot] for slot in unique]), at) for unique, at in map(_unique, self.results)]
+        return [
+            _gathered(jnp.stack([values[slot] for slot in unique]), at) for unique, at in map(_unique, self.results)
+        ]
 
     def _tabled(self, *vectors: jax.Array) -> list[jax.Array]:
         """Runs groups of like, independent instructions in a loop, so that the code's size is fixed."""

@@ -131,18 +131,24 @@ def _batch(arrays: Any, axes: Any, *, function: Function) -> tuple[list[Any], li
 
 def _jvp(primals: Any, tangents: Any, *, function: Function) -> tuple[list[Any], list[Any]]:
     results = _wide_p.bind(*primals, function=function)
-    moving = tuple(i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero) and _is_float(primals[i]))
+    moving = tuple(
+        i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero) and _is_float(primals[i])
+    )
     changes = None
     if moving and any(map(_is_float, results)):
         changes = iter(_wide_p.bind(*primals, *(tangents[i] for i in moving), function=_Tangent(function, moving)))
-    return results, [next(changes) if changes and _is_float(r) else ad.Zero(jax.typeof(r).to_tangent_aval()) for r in results]
+    return results, [
+        next(changes) if changes and _is_float(r) else ad.Zero(jax.typeof(r).to_tangent_aval()) for r in results
+    ]
 
 
 def _transpose(cotangents: Any, *arrays: Any, function: Function) -> list[Any]:
     unknown = {i: array.aval for i, array in enumerate(arrays) if ad.is_undefined_primal(array)}
     linear = tuple((i, jax.ShapeDtypeStruct(aval.shape, aval.dtype)) for i, aval in unknown.items())
     known = [array for i, array in enumerate(arrays) if i not in unknown]
-    found = _wide_p.bind(*known, *map(ad.instantiate_zeros, cotangents), function=_Transposed(function, linear, len(known)))
+    found = _wide_p.bind(
+        *known, *map(ad.instantiate_zeros, cotangents), function=_Transposed(function, linear, len(known))
+    )
     return list(map(dict(zip(unknown, found, strict=True)).get, range(len(arrays))))
 
 

@@ -116,7 +116,10 @@ class SparseDynamics(Dynamics):
         parts, graph = system.expressions, system.expressions.graph
         rates = [rate - excess for rate, excess in zip(parts.equations, self._excess, strict=True)]
         slopes = {(i, j): slope for i, row in enumerate(jacobian(rates)) for j, slope in row.items()}
-        slopes = {at: s if _is_polynomial(s) else abs(s).apply("lt", np.inf).apply("select", s, 0.0) for at, s in slopes.items()}
+        slopes = {
+            at: s if _is_polynomial(s) else abs(s).apply("lt", np.inf).apply("select", s, 0.0)
+            for at, s in slopes.items()
+        }
         terms = magnitudes(parts.equations)
         self.has_edges = any(node.support and node.op in _EDGED for node in ancestors(rates))
         self.matrices = SparseMatrices(pattern, order)
@@ -131,7 +134,9 @@ class SparseDynamics(Dynamics):
         entries = []
         for i, j in pattern:
             entry = (shifts[i] if i == j else graph.zero) - stored.get((i, j), graph.zero)
-            entries.append(by_law[i].apply("select", self.laws[i].weights.get(j, 0.0), entry) if i in self.laws else entry)
+            entries.append(
+                by_law[i].apply("select", self.laws[i].weights.get(j, 0.0), entry) if i in self.laws else entry
+            )
         self._assemble = Program([list(stored.values()), shifts, by_law, self._constants], [entries])
 
     def prepare(self, row: jax.Array, shared: Any) -> tuple[jax.Array, jax.Array, jax.Array]:

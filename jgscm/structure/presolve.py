@@ -35,7 +35,9 @@ def presolve(expressions: Expressions) -> Presolved:
     while solver.solve_jointly():
         solver.solve_singly()
     found = solver.found
-    found.conditions, found.leftovers = (substituted(nodes, found.values) for nodes in (found.conditions, found.leftovers))
+    found.conditions, found.leftovers = (
+        substituted(nodes, found.values) for nodes in (found.conditions, found.leftovers)
+    )
     return found
 
 

@@ -40,4 +40,6 @@ class Rounding:
     def values(self, row_eps: np.ndarray) -> np.ndarray:
         """The added inputs, given the eps of each element of the row."""
         least = [np.finfo(np.float32).eps if coarse else EPS for _, coarse in self._tests]
-        return np.array([row_eps[list(read)].max(initial=eps) for (read, _), eps in zip(self._tests, least, strict=True)])
+        return np.array(
+            [row_eps[list(read)].max(initial=eps) for (read, _), eps in zip(self._tests, least, strict=True)]
+        )

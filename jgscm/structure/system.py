@@ -127,11 +127,15 @@ class System:
         self.expressions, self._moving = self._scalarized()
         sizes = {name: math.prod(domain.shape) for name, domain in domains.items()}
         self.starts = dict(zip(domains, itertools.accumulate(sizes.values(), initial=0), strict=False))
-        self.positions = np.array([self.starts[name] + i for name in free for i in range(sizes[name])], int)[self._moving]
+        self.positions = np.array([self.starts[name] + i for name in free for i in range(sizes[name])], int)[
+            self._moving
+        ]
         self.memo: dict[Any, Any] = {}
         self.bounds = Bounds.of([domains[name] for name in free])[self._moving]
         # A limit may lie on an open end of the domain.
-        closures = [dataclasses.replace(d, closed=True) if d.binds_limit else real.array(*d.shape) for d in domains.values()]
+        closures = [
+            dataclasses.replace(d, closed=True) if d.binds_limit else real.array(*d.shape) for d in domains.values()
+        ]
         self.limit_bounds = Bounds.of(closures)
 
     def equations(self, x: jax.Array, row: jax.Array, shared: Any) -> jax.Array:
@@ -180,7 +184,11 @@ class System:
         arguments = self._arguments(np.array(unknowns, object), np.array(row, object), itertools.repeat(graph.opaque()))
         results = zip(scalarize(graph, self._jaxpr, [*fixed, *arguments]), self._jaxpr.outvars, strict=True)
         equations, initial, values = (
-            [node for value, out in itertools.islice(results, count) for node in elements(graph, value, out.aval.shape).flat]
+            [
+                node
+                for value, out in itertools.islice(results, count)
+                for node in elements(graph, value, out.aval.shape).flat
+            ]
             for count in self._counts
         )
         moving = [i for i in range(len(unknowns)) if not self.is_ode or equations[i] is not graph.zero]
@@ -204,7 +212,9 @@ class System:
         return self._evaluate(1, None, row, shared).at[self._moving].set(x)
 
     def _evaluate(self, part: int, unknowns: jax.Array | None, row: jax.Array, shared: Any) -> jax.Array:
-        return self._parts[part](jnp.zeros(sum(map(math.prod, self._shapes))) if unknowns is None else unknowns, row, shared)
+        return self._parts[part](
+            jnp.zeros(sum(map(math.prod, self._shapes))) if unknowns is None else unknowns, row, shared
+        )
 
     @functools.cached_property
     def _parts(self) -> list[Callable[..., jax.Array]]:
@@ -212,7 +222,10 @@ class System:
             wanted = np.repeat(np.arange(3) == part, self._counts).tolist()
             jaxpr, _ = partial_eval.dce_jaxpr(self._jaxpr, wanted, instantiate=True)
             arguments = [*self._constants, *self._arguments(unknowns, row, shared)]
-            typed = [a if v.aval.dtype == a.dtype else a.astype(v.aval.dtype) for a, v in zip(arguments, jaxpr.invars, strict=True)]
+            typed = [
+                a if v.aval.dtype == a.dtype else a.astype(v.aval.dtype)
+                for a, v in zip(arguments, jaxpr.invars, strict=True)
+            ]
             return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, jax.core.eval_jaxpr(jaxpr, [], *typed))])
 
         return [jax.jit(functools.partial(evaluate, part)) for part in range(3)]

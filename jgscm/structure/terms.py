@@ -135,7 +135,9 @@ class Algebra:
         rest = [dataclasses.replace(c, powers=c.powers - shared) for c in (a, b)]
         if fingerprint not in self._sums:
             parts = [self.node(dataclasses.replace(c, fingerprint=0)) for c in rest]
-            self._sums[fingerprint] = Coefficient(fingerprint, 1.0, _product(shared, frozenset([(parts[0] + parts[1], 1)])))
+            self._sums[fingerprint] = Coefficient(
+                fingerprint, 1.0, _product(shared, frozenset([(parts[0] + parts[1], 1)]))
+            )
         return self._sums[fingerprint]
 
 

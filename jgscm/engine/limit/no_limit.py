@@ -38,7 +38,9 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
     span, last_span = swings.high - swings.low, last.high - last.low
     size = jnp.maximum(abs(swings.high), abs(swings.low)) + 1e-6 * state.sizes
     tolerance, _ = state.tolerances
-    swinging = live & (swings.turns >= _LEAST_TURNS) & (span > 100 * tolerance * size) & (span > 1e3 * state.course.noise)
+    swinging = (
+        live & (swings.turns >= _LEAST_TURNS) & (span > 100 * tolerance * size) & (span > 1e3 * state.course.noise)
+    )
     loss = 1 - span / last_span
     steady = swinging & (loss < 1e-3) & (loss > -0.05)
     # The steps damp an oscillation a little themselves.

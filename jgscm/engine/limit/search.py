@@ -43,7 +43,9 @@ class LimitSearch:
         at_rest = jnp.all(abs(rates) <= 2 * EPS * dynamics.terms(x, reading))
         valid = system.row_bounds.hold(row[: len(system.row_bounds.lower)]) & system.bounds.hold(x)
         state = state.with_course(first_step=first_step).with_path(step=first_step, resting=at_rest)
-        return state._replace(given=given).ended(jnp.where(valid & jnp.isfinite(jnp.sum(rates)), RUNNING, Status.INVALID.value))
+        return state._replace(given=given).ended(
+            jnp.where(valid & jnp.isfinite(jnp.sum(rates)), RUNNING, Status.INVALID.value)
+        )
 
     def advance(self, state: State, row: Array, shared: Any) -> State:
         given = state.given
@@ -66,7 +68,9 @@ class LimitSearch:
         x = jnp.where(abs(nearest - state.path.x) <= 1e-12 * state.sizes, nearest, state.path.x)
         values = dynamics.values(x, given)
         values = jnp.where((dynamics.read_by(unknown)[0] > 0) | (status == Status.INVALID.value), jnp.nan, values)
-        status = jnp.where((course.verdict != Status.SOLVED.value) & (status != Status.INVALID.value), course.verdict, status)
+        status = jnp.where(
+            (course.verdict != Status.SOLVED.value) & (status != Status.INVALID.value), course.verdict, status
+        )
         outside = jnp.any((values < system.limit_bounds.lower) | (values > system.limit_bounds.upper))
         outside &= status == Status.SOLVED.value
         status = jnp.where(outside, Status.NO_SOLUTION.value, status)
@@ -95,7 +99,9 @@ class LimitSearch:
             verdict = number(jnp.where(diverges, Status.DIVERGES.value, Status.OSCILLATES.value))
             rest = set_aside(dynamics, state, culprits, verdict, rates, terms)
             rest = rest.ended(jnp.where(jnp.all(rest.course.frozen), Status.SOLVED.value, RUNNING))
-            return choose(diverges & (path.early_doubt > _DOUBTFUL) & (state.course.level < FINEST), _finer(state), rest)
+            return choose(
+                diverges & (path.early_doubt > _DOUBTFUL) & (state.course.level < FINEST), _finer(state), rest
+            )
 
         state = when(jnp.any(culprits), without_culprits, state)
         state = when(state.path.resting & (state.status == RUNNING), self._examine_rest, state)
@@ -130,7 +136,9 @@ def _finer(state: State) -> State:
 def _started_over(state: State) -> State:
     none, zero = jnp.zeros_like(state.course.frozen), number(0)
     spent, noise = state.course.spent + state.path.steps, jnp.zeros_like(state.initial)
-    return from_the_start(state.with_course(frozen=none, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise))
+    return from_the_start(
+        state.with_course(frozen=none, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise)
+    )
 
 
 def _leave_saddle(state: State, saddle: Array, mode: Array, rate: Array) -> State:

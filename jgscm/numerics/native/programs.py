@@ -39,7 +39,9 @@ def write_program(module: Module, name: str, program: Program) -> tuple[list[str
     def read(writer: Writer, values: dict[int, str], slot: int) -> str:
         if slot in values:
             return values[slot]
-        return literal(program.constants[slot - starts[-1]]) if starts[-1] <= slot < first else writer.load(*homes[slot])
+        return (
+            literal(program.constants[slot - starts[-1]]) if starts[-1] <= slot < first else writer.load(*homes[slot])
+        )
 
     pointers = [f"%in{i}" for i in range(len(program.sizes))] + [f"%out{i}" for i in range(len(program.results))]
     parameters = ", ".join(f"ptr noalias align {BYTES} {pointer}" for pointer in [*pointers, "%work"])

@@ -113,7 +113,9 @@ class Translator:
         match name:
             case "unvmap_any":
                 found = writer.any_lane(operands[0].at(()))
-                return [self._scalar(writer.let(f"select i1 {found}, {TRUTH} splat (i1 1), {TRUTH} splat (i1 0)"), True)]
+                return [
+                    self._scalar(writer.let(f"select i1 {found}, {TRUTH} splat (i1 1), {TRUTH} splat (i1 0)"), True)
+                ]
             case "iota":
                 return [self._constant(np.indices(shape)[params["dimension"]])]
             case "broadcast_in_dim":
@@ -166,7 +168,10 @@ class Translator:
             total = self.writer.variable(self._constant(neutral).at(()), source.kind)
             for inner in self._indices(tuple(source.shape[axis] for axis in axes), source.shape):
                 index = dict(zip([*kept, *axes], outer + inner, strict=True))
-                args = [source.at(tuple(index[axis] for axis in sorted(index))), self.writer.load(total, 0, source.kind)]
+                args = [
+                    source.at(tuple(index[axis] for axis in sorted(index))),
+                    self.writer.load(total, 0, source.kind),
+                ]
                 combined = self._element(op, {}, source.is_truth, [source.is_truth] * 2, args)
                 self.writer.store(combined, total, 0, source.kind)
             self._store(result, outer, self.writer.load(total, 0, source.kind))
@@ -208,7 +213,9 @@ class Translator:
         is_truth = array.dtype == bool
         if (array == array.flat[:1]).all() or not array.ndim:
             first = array.flat[0] if array.size else 0
-            return self._view(self._scalar(f"splat (i1 {int(first)})" if is_truth else literal(first), is_truth), array.shape)
+            return self._view(
+                self._scalar(f"splat (i1 {int(first)})" if is_truth else literal(first), is_truth), array.shape
+            )
         name = f"table{len(writer.module.parts)}"
         entries = ", ".join(literal(entry)[7:-1] for entry in array.astype(float).flat)
         writer.module.parts[name] = f"@{name} = private constant [{array.size} x double] [{entries}]"
