@@ -1,0 +1,95 @@
+"""Each variable against time or dose."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jgscm.engine.status import Status
+from jgscm.plot.groups import grouped
+from jgscm.plot.layout import PLAIN, colours, grid, make_logarithmic, mark_empty, spans_decades
+from jgscm.plot.words import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from jgscm.engine.results import Solution, Trajectories
+
+_MOST_LINES = 100
+_WIDE = 1e4
+_FLAT = 1e-6  # a relative change this small is rounding
+
+
+def trajectories(
+    result: "Trajectories | Mapping[str, Trajectories]",
+    variables: Iterable[str] | None = None,
+    *,
+    rows: Sequence[str] | None = None,
+) -> "Figure":
+    """Each variable against time, with a line for each of the first 100 draws, under the counts of verdicts.
+
+    Args:
+        result: What `simulate` returned, or several results by label.
+        variables: The variables to draw. The default is all, up to 36 panels.
+        rows: Labels for the first batch axis, such as the doses. Each entry then has its own colour.
+    """
+    groups = grouped(result, "Trajectories", variables, rows)
+    figure, panels = grid(groups)
+    for name, axes in panels.items():
+        for group, colour in zip(groups, colours(len(groups)), strict=True):
+            lines = group.columns.get(name, np.zeros((0, 0)))[:_MOST_LINES]
+            if lines.size and group.times is not None:
+                marker = "o" if lines.shape[1] == 1 else ""
+                axes.plot(group.times, lines.T, color=colour, marker=marker, alpha=max(0.15, len(lines) ** -0.5))
+        _finish(axes, "time")
+    return figure
+
+
+def dose_response(
+    solution: "Solution", doses: Any, variables: Iterable[str] | None = None, *, label: str = "dose"
+) -> "Figure":
+    """Each variable's median against the dose, with a band from 5% to 95% of the draws that give it a value.
+
+    A cross on the axis marks each dose at which some draw is not `SOLVED`.
+
+    Args:
+        solution: A `Solution` whose first batch axis runs over the doses.
+        doses: The doses, in the same order.
+        variables: The variables to draw. The default is all, up to 36 panels.
+        label: What the dose is of.
+    """
+    doses = np.asarray(doses, float).ravel()
+    groups = grouped(solution, "Solution", variables, ())
+    if solution.status.shape[:1] != doses.shape:
+        raise ValueError(f"Got {len(doses)} doses for the first axis of a batch of shape {solution.status.shape}.")
+    figure, panels = grid(groups)
+    unsolved = doses[(groups[0].status != Status.SOLVED).reshape(len(doses), -1).any(axis=1)]
+    order, doses = np.argsort(doses), np.sort(doses)
+    for name, axes in panels.items():
+        low, median, high = _bands(groups[0].columns[name].reshape(len(doses), -1))[order].T
+        if spans_decades(doses) and np.median(doses) < doses[-1] / 5:
+            make_logarithmic(axes, "x", doses)
+        axes.fill_between(doses, low, high, color=colours(1)[0], alpha=0.25, linewidth=0)
+        axes.plot(doses, median, color=colours(1)[0], marker=".", markersize=4)
+        _finish(axes, label)
+        if unsolved.size:
+            axes.plot(unsolved, 0 * unsolved, "rx", transform=axes.get_xaxis_transform(), clip_on=False)
+    return figure
+
+
+def _bands(draws: np.ndarray) -> np.ndarray:
+    """The 5%, 50% and 95% points of each row without its NaN, which sort last."""
+    last = np.maximum((~np.isnan(draws)).sum(axis=1, keepdims=True) - 1, 0)
+    return np.take_along_axis(np.sort(draws), (last * [0.05, 0.5, 0.95]).round().astype(int), axis=1)
+
+
+def _finish(axes: "Axes", label: str) -> None:
+    axes.set_xlabel(printable(label, 30), fontsize=9, **PLAIN)
+    low, high = axes.dataLim.intervaly
+    if not np.isfinite([low, high]).all():
+        mark_empty(axes)
+    elif high - low <= _FLAT * abs(high):
+        axes.set_ylim(low - (abs(low) / 2 or 1), high + (abs(high) / 2 or 1))
+    elif low > 0 and high / _WIDE > low:
+        make_logarithmic(axes, "y", np.array([low, high]))

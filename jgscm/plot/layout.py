@@ -1,0 +1,91 @@
+"""A grid with a panel for each variable, and the scale of an axis."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jgscm.plot.groups import Group
+from jgscm.plot.words import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Names come from users' files, where a dollar sign is not the start of a formula.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_MOST_PANELS = 36
+_MOST_CAPTIONS = 10
+_WIDE = 100  # the ratio of magnitudes beyond which a linear axis hides the small ones
+
+
+def colours(count: int) -> list[Any]:
+    from matplotlib import colormaps
+
+    if count <= 10:
+        return [colormaps["tab10"](index) for index in range(count)]
+    return list(colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+def grid(groups: Sequence[Group]) -> tuple["Figure", dict[str, "Axes"]]:
+    """A figure with the groups' verdicts on top, and its panels by the name of their column."""
+    from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+    from matplotlib.patches import Patch
+
+    names = list(dict.fromkeys(name for group in groups for name in group.columns))
+    count, listed = min(len(names), _MOST_PANELS), min(len(groups), _MOST_CAPTIONS)
+    across = count if count <= 3 else math.ceil(math.sqrt(count))
+    down = math.ceil(count / across)
+    picked = np.linspace(0, len(groups) - 1, listed).round().astype(int)
+    captions, palette = [groups[at].caption for at in picked], colours(len(groups))
+    notes = [f"the first {count} of {len(names):,} variables"] * (count < len(names))
+    notes += [f"{listed} of {len(groups):,} colours listed"] * (listed < len(groups))
+    width = max(3.2 * across, 4.8, 1 + 0.09 * max(map(len, captions)))
+    height = 2.3 * down + 0.22 * (listed + bool(notes)) + 0.3
+    figure = Figure((width, height), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.07))
+    legend = figure.legend(
+        [Patch(color=palette[at]) for at in picked],
+        [" "] * listed,
+        loc="outside upper left",
+        frameon=False,
+        title="; ".join(notes),
+        alignment="left",
+    )
+    # Set afterwards, since a legend drops labels that start with an underscore.
+    for text, caption in zip(legend.get_texts(), captions, strict=True):
+        text.set(text=caption, **PLAIN)
+    panels = {name: figure.add_subplot(down, across, at + 1) for at, name in enumerate(names[:count])}
+    for name, axes in panels.items():
+        axes.set_title(printable(name, 30), fontsize=10, **PLAIN)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+        axes.locator_params(nbins=4)
+        axes.ticklabel_format(scilimits=(-3, 4), useOffset=False)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.get_offset_text().set_fontsize(8)
+    return figure, panels
+
+
+def spans_decades(values: np.ndarray) -> bool:
+    sizes = abs(values[values != 0])
+    return bool(sizes.size and sizes.max() / _WIDE >= sizes.min())
+
+
+def make_logarithmic(axes: "Axes", which: str, values: np.ndarray) -> None:
+    """Makes the axis "x" or "y" logarithmic, with a linear stretch around zero unless all `values` are positive."""
+    sizes = abs(values[values != 0])
+    set_scale, axis = getattr(axes, f"set_{which}scale"), getattr(axes, f"{which}axis")
+    if (values > 0).all():
+        set_scale("log")
+    else:
+        least = math.floor(max(np.log10(sizes.min()), np.log10(sizes.max()) - 30, -300))
+        set_scale("symlog", linthresh=10.0**least, linscale=max(1, (np.log10(sizes.max()) - least) / 4))
+    axis.get_major_locator().set_params(numticks=5)
+    axis.minorticks_off()
+
+
+def mark_empty(axes: "Axes") -> None:
+    axes.text(0.5, 0.5, "no value", ha="center", va="center", color="grey", transform=axes.transAxes)
+    axes.set(xticks=[], yticks=[])

@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import jgscm
+
+
+def test_show_lists_values_and_display_names(run):
+    listed = run("show chain.ant --json").json
+    assert listed["variables"][1] == {"id": "Y", "initial": 0.0, "name": "=Yield, [bold]$x^$"}
+    assert {"id": "d", "value": 3.0, "name": None} in listed["exogenous"]
+    assert "=Yield, [bold]$x^$" in run("show chain.ant").out
+
+
+def test_solve_answers_in_double_precision_and_leaves_the_setting(run):
+    before = jax.config.jax_enable_x64
+    outcome = run("solve chain.ant --set k=1 --json")
+    assert (outcome.code, outcome.json["counts"]) == (0, {"SOLVED": 1})
+    assert outcome.json["settings"][0]["variables"]["Y"]["value"] == pytest.approx(5 / 3, rel=1e-12)
+    assert jax.config.jax_enable_x64 == before
+
+
+@pytest.mark.parametrize("rows", [2, 1000])
+def test_lists_give_every_combination(run, monkeypatch, rows):
+    monkeypatch.setattr("jgscm.cli.table._ROWS", rows)
+    outcome = run("solve chain.ant --do X=1,2 --set c=1:3:3 --only '=Yield, [bold]$x^$' -o grid.csv")
+    table = pd.read_csv("grid.csv")
+    assert list(table) == ["do(X)", "set(c)", "status", "Y"]
+    assert_allclose(table[["do(X)", "set(c)", "Y"]], [[x, c, x * c] for x in (1, 2) for c in (1, 2, 3)])
+    assert "6 settings: 6 SOLVED" in outcome.out
+    assert "do(X=2), c=3: 1 SOLVED" in outcome.out
+    assert "=Yield, [bold]$x^$" in outcome.out
+
+
+def test_sample_writes_paired_draws_with_their_doses(run, monkeypatch):
+    monkeypatch.setattr("jgscm.cli.table._ROWS", 128)
+    outcome = run("sample chain.ant --do X=1,2 --vary 0.3 --vary-only c,d -n 300 --seed 7 --exogenous -o a.parquet")
+    table = pd.read_parquet("a.parquet")
+    assert outcome.out.startswith("Varied with spread 0.3 and seed 7: d, c\n")
+    assert table["do(X)"].tolist() == [1.0] * 300 + [2.0] * 300
+    assert set(table["status"]) == {"SOLVED"}
+    assert_allclose(table["Y"], table["c"] * table["do(X)"], rtol=1e-12)
+    model = jgscm.vary(jgscm.read_antimony("chain.ant"), 0.3, ["c", "d"]).do(X=[1.0, 2.0])
+    assert_allclose(table["c"], jgscm.sample(model, jax.random.key(7), 300).exogenous["c"].ravel(), rtol=1e-6)
+
+
+def test_summary_is_that_of_the_log_normal_law(run):
+    summary = run("sample chain.ant --vary 0.2 -n 20000 --json --plot a.svg").json
+    x, spread = summary["settings"][0]["variables"]["X"], 0.2 * np.sqrt(2)
+    assert summary["varied"] == ["k", "d", "c", "X(0)"]
+    assert x["mean"] == pytest.approx(2 / 3 * np.exp(spread**2 / 2), rel=0.01)
+    assert x["sd"] == pytest.approx(x["mean"] * np.sqrt(np.expm1(spread**2)), rel=0.03)
+    assert x["95%"] == pytest.approx(2 / 3 * np.exp(1.645 * spread), rel=0.02)
+    assert "<svg" in Path("a.svg").read_text()
+
+
+def test_sample_says_when_nothing_is_random(run):
+    outcome = run("sample chain.ant -n 3")
+    assert outcome.code == 0
+    assert "Nothing is random" in outcome.err
+    assert "3 SOLVED" in outcome.out
+
+
+def test_simulate_follows_the_closed_form(run):
+    outcome = run("simulate chain.ant --times 0,0.5,1 --set X=0,4 -o a.csv --json --plot a.png")
+    table = pd.read_csv("a.csv")
+    assert table["time"].tolist() == [0, 0.5, 1] * 2
+    assert_allclose(table["X"], 2 / 3 + (table["set(X(0))"] - 2 / 3) * np.exp(-3 * table["time"]), atol=1e-7)
+    assert_allclose(outcome.json["settings"][1]["variables"]["X"]["values"], table["X"][3:])
+    assert Path("a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_no_equilibrium_has_its_own_exit_code_and_empty_cells(run):
+    Path("growth.ant").write_text("-> status; k; k = 1; status = 1")
+    outcome = run("solve growth.ant -o a.csv --json")
+    assert outcome.code == 3
+    assert outcome.json["settings"][0]["variables"] == {"status": {"value": None}}
+    assert Path("a.csv").read_text() == '"status_","status"\n"DIVERGES",\n'
