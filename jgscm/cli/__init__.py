@@ -9,7 +9,7 @@ from jgscm.cli.sample import sample
 from jgscm.cli.show import show
 from jgscm.cli.simulate import simulate
 from jgscm.cli.solve import solve
-from jgscm.cli.terminal import Exit, tell
+from jgscm.cli.terminal import Exit, interruptible, tell
 
 app = typer.Typer(
     help="Where a system settles under an intervention.\n\n\b\nExample:\n"
@@ -27,7 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit code."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        code = app(list(arguments) or ["--help"], prog_name="jgscm", standalone_mode=False)
+        with interruptible():
+            code = app(list(arguments) or ["--help"], prog_name="jgscm", standalone_mode=False)
     except typer.TyperException as error:
         return _failed(f"{error.format_message().rstrip('.')}. See --help.", Exit.BAD_INPUT)
     except ValueError as error:

@@ -3,7 +3,9 @@
 import contextlib
 import enum
 import json
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -55,3 +57,21 @@ def progress() -> Iterator[Callable[[str], None]]:
     with Progress(*columns, console=Console(stderr=True, quiet=hidden), transient=True, disable=hidden) as display:
         task = display.add_task("Reading the model")
         yield lambda step: display.update(task, description=step)
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Repeats a Ctrl-C that lands in JAX's garbage collection callback, where Python would print it and carry on."""
+    previous = sys.unraisablehook
+
+    def repeat(unraisable: Any) -> None:
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            previous(unraisable)
+
+    sys.unraisablehook = repeat
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous

@@ -1,6 +1,8 @@
 import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -70,6 +72,25 @@ def test_a_broken_write_keeps_the_old_file(run, monkeypatch, error, code):
     assert (outcome.code, outcome.err.count("\n")) == (code, 1)
     assert Path("a.csv").read_text() == "old"
     assert sorted(os.listdir()) == ["a.csv", "chain.ant"]
+
+
+def test_an_interrupt_that_python_ignores_still_stops_the_command(run, monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def work(*_, **__):
+        Interrupted()
+        for _ in range(200):
+            time.sleep(0.01)
+        pytest.fail("the work went on")
+
+    monkeypatch.setattr(jgscm, "solve", work)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore SIGINT
+    try:
+        assert run("solve chain.ant") == (130, "", "jgscm: Interrupted.\n")
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_an_id_cannot_carry_a_formula_into_a_table(run):
