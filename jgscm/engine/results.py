@@ -47,6 +47,11 @@ class Result(eqx.Module):
         return Named("exogenous variables", names, self._signature.aliases, read)
 
     @property
+    def labels(self) -> Mapping[str, str]:
+        """Display names by id."""
+        return dict(self._signature.labels)
+
+    @property
     def ok(self) -> jax.Array:
         """Whether each draw is `SOLVED`."""
         return self.status == Status.SOLVED.value

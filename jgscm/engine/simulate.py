@@ -152,7 +152,7 @@ class _Integrator:
         def blows_up(t: Any, y: jax.Array, args: Any, **_: Any) -> jax.Array:
             # In a blow-up, the time that is left shrinks below the rounding of the time that has passed.
             size = _largest(y)
-            return (size > _HUGE) | ((size > 1e3) & (t * _largest(rates(t, y, args)) > 1e14 * size))
+            return (size > _HUGE) | ((size > 1e3) & (t * _largest(rates(t, y, args)) > 1e12 * size))
 
         solution = diffrax.diffeqsolve(
             diffrax.ODETerm(rates), self.solver, 0.0, end, first, start, args,

@@ -24,6 +24,7 @@ class Constraints:
     Attributes:
         size: The number of open unknowns.
         reduced: Whether closed forms are in use, which do not hold for every draw.
+        symbolic: Whether the equations are evaluated from their expression graph.
         explicit: Whether the native compiler can run the search.
     """
 
@@ -54,14 +55,16 @@ class Constraints:
         verdicts = [functools.reduce(Node.__mul__, nodes, graph.one) for nodes in (conditions, checks)]
 
         equations = [equation for equation in equations if equation.support] or [graph.zero]
-        self._symbolic = not parts.opaque and (self.reduced or jacobian_work(equations) <= _MOST_WORK)
-        self.explicit = self._symbolic and self.size <= MOST_UNKNOWNS
+        self.symbolic = not parts.opaque and (self.reduced or jacobian_work(equations) <= _MOST_WORK)
+        self.explicit = self.symbolic and self.size <= MOST_UNKNOWNS
         constants = []
-        if self._symbolic:
+        if self.symbolic:
             values = substituted(parts.values, closed)
             slopes = [row.get(j, graph.zero) for row in jacobian(equations) for j in range(self.size)]
             terms = magnitudes(equations)
-            constants = fixed_parts([*equations, *terms, *slopes, *values])
+            growth = [row.get(j, graph.zero) for row in jacobian(terms) for j in range(self.size)]
+            constants = fixed_parts([*equations, *terms, *slopes, *growth, *values])
+            self._term_slopes = Program([unknowns, constants], [growth])
             self._residuals = Program([unknowns, constants], [equations])
             self._linearised = Program([unknowns, constants], [equations, terms, slopes])
             self._values = Program([unknowns, constants], [values])
@@ -74,19 +77,23 @@ class Constraints:
 
     def residuals(self, x: jax.Array, given: Any) -> jax.Array:
         row, shared, constants = given
-        return self._residuals(x, constants)[0] if self._symbolic else self._traced(x, row, shared)
+        return self._residuals(x, constants)[0] if self.symbolic else self._traced(x, row, shared)
 
     def linearised(self, x: jax.Array, given: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The residuals, the size of their terms, and the Jacobian."""
         row, shared, constants = given
-        if not self._symbolic:
+        if not self.symbolic:
             return linearised(lambda x: self._traced(x, row, shared), x)
         residuals, terms, slopes = self._linearised(x, constants)
         return residuals, terms, jnp.where(jnp.isfinite(slopes), slopes, 0.0).reshape(len(residuals), self.size)
 
+    def term_slopes(self, x: jax.Array, given: Any) -> jax.Array:
+        """The Jacobian of the size of the terms. It needs `symbolic`."""
+        return self._term_slopes(x, given[2])[0].reshape(-1, self.size)
+
     def values(self, x: jax.Array, given: Any) -> jax.Array:
         row, shared, constants = given
-        return self._values(x, constants)[0] if self._symbolic else self.system.values(x, row, shared)
+        return self._values(x, constants)[0] if self.symbolic else self.system.values(x, row, shared)
 
     def _traced(self, x: jax.Array, row: jax.Array, shared: Any) -> jax.Array:
         return self.system.equations(x, row, shared)

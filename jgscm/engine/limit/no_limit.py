@@ -27,7 +27,7 @@ def runaways(dynamics: Dynamics, state: State, before: State, diagonal: Array) -
     # A fast variable may only be following a slow one, which can still be seen to level off.
     following = _reached(dynamics.fed_by, growing & ~swamped) & (size < 1e12 * large)
     stalled = (age > SWAMPED) & (path.time < 2 * before.path.time) & ~path.escaping & ~path.resting
-    far = (stalled & (size > 1e9 * large)) | (jnp.maximum(age, path.time / state.course.first_step) > _HORIZON)
+    far = (stalled & (size > 1e9 * large)) | (path.time > _HORIZON * jnp.maximum(state.course.first_step, 1e-40))
     return (live & (size > HUGE * jnp.maximum(large, 1.0))) | (swamped & ~following) | (growing & far)
 
 
@@ -46,13 +46,14 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
     # The steps damp an oscillation a little themselves.
     unclear = swinging & (loss >= 1e-3) & (loss < 0.3 * tolerance * length)
 
-    def without_drifting_causes(steady: Array) -> Array:
+    def has_drifting_cause(_: Array) -> Array:
         shift = abs((swings.high + swings.low) - (last.high + last.low)) / 2
         trending = (shift > 0.05 * span + 1e-6 * size) | (swinging & (loss > 0.02))
         unsettled = ~_reached(dynamics.fed_by, swinging) & ~balanced
-        return steady & ~_reached(dynamics.fed_by, live & (trending | unsettled))
+        return _reached(dynamics.fed_by, live & (trending | unsettled))
 
-    lasting = when(jnp.any(steady), without_drifting_causes, steady)
+    transient = when(jnp.any(steady | unclear), has_drifting_cause, live)
+    lasting, unclear = steady & ~transient, unclear & ~transient
     windows = Windows(swings.high, swings.low, path.steps, path.steps + jnp.where(last.opened > 0, 2, 1) * length)
     renewed = state._replace(swings=Swings(path.x, path.x, jnp.zeros_like(path.x)), windows=windows)
     return renewed, lasting, jnp.any(unclear) & ~jnp.any(lasting)

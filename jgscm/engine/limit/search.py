@@ -84,7 +84,8 @@ class LimitSearch:
         span = jnp.minimum(path.step, jnp.maximum(path.time, state.course.first_step))
         matrix = shifted(dynamics, state, slopes, rows_by_law(dynamics, state, diagonal, span), 1 / span)
         noise = jnp.minimum(abs(matrix.solve(EPS * terms)), 1e-13 * jnp.max(jnp.where(matrix.frozen, 0.0, path.peak)))
-        state = state.with_course(noise=jnp.where(jnp.isfinite(noise), noise, 0.0))
+        # The solves spread each variable's rounding error to the others, at second order.
+        state = state.with_course(noise=jnp.where(jnp.isfinite(noise), noise, 0.0) + 1e3 * EPS**2 * state.sizes)
 
         def check_swings(carry: tuple[State, Array]) -> tuple[State, Array]:
             balanced = (abs(rates) <= 1e-4 * terms) | (abs(path.x) < SMALL * state.sizes)

@@ -15,7 +15,7 @@ from jgscm.numerics.control import repeat, repeat_while, when
 from jgscm.structure.dynamics import Dynamics
 
 _DECISIVE = 1e4
-_MOST_SWEEPS = 200  # enough for a damping ratio of about 1e-3
+_MOST_SWEEPS = 1200  # enough for a damping ratio of about 1e-3
 
 
 class Stability(NamedTuple):

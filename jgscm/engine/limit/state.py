@@ -12,11 +12,11 @@ from jgscm.structure.dynamics import Given
 Array = jax.Array
 
 RUNNING = -1.0
-FINEST = 2
+FINEST = 3
 """A trajectory is first followed roughly, and again at a finer level whenever its errors might matter."""
 
-_TOLERANCES = (1e-4, 1e-8, 1e-11)
-_FLOORS = (1e-6, 1e-8, 1e-16)  # below this share of its typical size, a variable's error is absolute
+_TOLERANCES = (1e-4, 1e-7, 1e-9, 1e-11)
+_FLOORS = (1e-6, 1e-6, 1e-9, 1e-16)  # below this share of its typical size, a variable's error is absolute
 SMALL = 1e-6
 """The share of its typical size below which a variable's changes are judged in absolute terms."""
 
@@ -125,8 +125,8 @@ class State(NamedTuple):
     @property
     def tolerances(self) -> tuple[Array, Array]:
         """The relative error allowed in a step, and the share of its size below which a variable is negligible."""
-        level = self.course.level
-        tolerance, floor = (jnp.where(level < 1, a, jnp.where(level < 2, b, c)) for a, b, c in (_TOLERANCES, _FLOORS))
+        chosen = np.arange(FINEST + 1.0) == self.course.level
+        tolerance, floor = (jnp.sum(jnp.where(chosen, np.array(table), 0.0)) for table in (_TOLERANCES, _FLOORS))
         return tolerance, floor
 
     def with_path(self, **changes: Array) -> "State":

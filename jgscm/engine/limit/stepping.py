@@ -141,6 +141,7 @@ def _step(dynamics: Dynamics, state: State) -> Path:
     size, peak, time = abs(new), jnp.maximum(path.peak, abs(new)), path.time + h
     velocity = change / h
     error = carried(lambda v: matrix.solve(shift * v), path.error) + local
+    error = _without_delay(error, change, sizes)
     error = jnp.where((size > negligible) & jnp.isfinite(error), jnp.minimum(jnp.maximum(error, -peak), peak), 0.0)
     doubt = jnp.maximum(path.doubt, jnp.max(abs(error) / jnp.maximum(peak, course.typical)))
     pace = jnp.max(abs(velocity) / (size + SMALL * sizes)) * time
@@ -153,3 +154,10 @@ def _step(dynamics: Dynamics, state: State) -> Path:
     return choose(accepted, taken._replace(escaping=escaping), path)._replace(
         step=h * growth, steps=path.steps + 1, rejected=~accepted
     )
+
+
+def _without_delay(error: Array, change: Array, sizes: Array) -> Array:
+    """Drops the part of the error that only puts the state a small share of a step ahead or behind on its path."""
+    direction = change / sizes / sizes
+    share = jnp.sum(error * direction) / jnp.sum(change * direction)
+    return error - jnp.where(abs(share) < 0.05, share, 0.0) * change
