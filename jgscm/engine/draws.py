@@ -18,7 +18,7 @@ from jgscm.model.values import Coordinate, Shape, shape_of
 def checked_key(key: Any) -> Any:
     """A typed JAX key from a key of either kind, or from a seed."""
     dtype, shape = getattr(key, "dtype", None), np.shape(key)
-    if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) and not shape:
+    if dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key) and not shape:
         return key
     if dtype == np.uint32 and len(shape) == 1:
         return jax.random.wrap_key_data(key)
@@ -87,7 +87,7 @@ class Sampler:
         stacks = []
         for (family, _, streams), leaves in zip(self.families, laws, strict=True):
 
-            def draw_member(seed: jax.Array, own: list[jax.Array], family: _Family = family) -> jax.Array:
+            def draw_member(seed: Any, own: list[jax.Array], family: _Family = family) -> jax.Array:
                 stream = functools.reduce(jax.random.fold_in, seed, key)
                 draws = jax.vmap(lambda index: family.draw(jax.random.fold_in(stream, index), own))(indices)
                 own_rank = draws.ndim - 1 - len(family.declared)

@@ -10,10 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgscm.engine.draws import Sampler
-from jgscm.model.base import Signature
-from jgscm.model.gscm import GSCM
+from jgscm.model.base import Model, Signature
 from jgscm.model.names import listing
-from jgscm.model.ode import ODE
 from jgscm.model.values import Assignments, Shape, batch_shape, is_random, is_traced
 from jgscm.numerics.wide import Narrowed
 from jgscm.structure.rounding import EPS
@@ -61,7 +59,7 @@ class Inputs:
     def __init__(
         self, model: Any, exogenous: Assignments | None, verb: str, key: Any = None, count: int | None = None
     ) -> None:
-        if not isinstance(model, ODE | GSCM):
+        if not isinstance(model, Model):
             raise TypeError(f"`{verb}` takes a model, such as a jgscm.ODE or jgscm.GSCM, but got {model!r}.")
         model = model if exogenous is None else model.with_exogenous(exogenous)
         self.model, self.key = model, key
@@ -72,10 +70,11 @@ class Inputs:
         random = {name: given.pop(name) for name in shapes if is_random(given[name])}
         self.system = traced_system(model, [name for name in shapes if batches[name] or name in random])
         read = [entry.name for entry in self.system.inputs]
-        if count is None and (missing := [name for name in read if name in random]):
+        if count is None and (missing := [str(name) for name in read if name in random]):
+            have = "has a distribution" if len(missing) == 1 else "have distributions"
             raise ValueError(
-                f"`{verb}` needs numbers, but {listing(missing)} {'has a distribution' if len(missing) == 1 else 'have distributions'}. "
-                f"Give values, as in {verb}(..., {{{missing[0]!r}: 1.0}}), or draw them with jgscm.sample(model, key, n)."
+                f"`{verb}` needs numbers, but {listing(missing)} {have}. Give values, as in "
+                f"{verb}(..., {{{missing[0]!r}: 1.0}}), or draw them with jgscm.sample(model, key, n)."
             )
         if count is None:
             batches, random = {name: batches[name] for name in given}, {}
@@ -111,7 +110,7 @@ class Inputs:
         return np.repeat(eps, [size for size, _ in own]) if own else np.zeros(0)
 
     def exogenous(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
-        known = self.fixed | drawn
+        known = {**self.fixed, **drawn}
         return {name: known[name] for name in self.model.signature.exogenous_domains if name in known}
 
     def columns(self, names: Iterable[str]) -> tuple[tuple[int, Shape], ...]:

@@ -67,10 +67,9 @@ class RootSearch:
         )
         nearby = bounds.nearest(state.solution + offset * jnp.where(state.solution == 0, 1.0, state.solution))
         start = jnp.where(is_nearby, nearby, _picked(self._starts, state.tried))
-        functions = (self._constraints.residuals, self._constraints.linearised)
-        equations = Equations(
-            *(functools.partial(f, given=given) for f in functions), bounds, state.tolerance, state.plain_terms
-        )
+        residuals = functools.partial(self._constraints.residuals, given=given)
+        linearised = functools.partial(self._constraints.linearised, given=given)
+        equations = Equations(residuals, linearised, bounds, state.tolerance, state.plain_terms)
         if self._constraints.symbolic:
             term_slopes = functools.partial(self._constraints.term_slopes, given=given)
             known = jnp.where(state.found, state.solution, jnp.nan)

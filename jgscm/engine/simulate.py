@@ -8,6 +8,7 @@ from typing import Any
 
 import diffrax
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax import lax

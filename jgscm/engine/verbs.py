@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
+import jax.core
 import jax.numpy as jnp
 
 from jgscm.engine.draws import checked_key
@@ -48,7 +49,8 @@ def solve(
 
     Example:
         >>> from jgscm import ODE
-        >>> solve(ODE(lambda v: {"x": v.k - v.x}, initial={"x": 0.0}, exogenous={"k": 2.0}), {"k": [1.0, 3.0]}).values["x"].tolist()
+        >>> decay = ODE(lambda v: {"x": v.k - v.x}, initial={"x": 0.0}, exogenous={"k": 2.0})
+        >>> solve(decay, {"k": [1.0, 3.0]}).values["x"].tolist()
         [1.0, 3.0]
     """
     return _solution(Inputs(model, exogenous, "solve"), outputs, options)
@@ -95,7 +97,7 @@ def _generated(model: Generative, key: Any, n: int, outputs: Iterable[str] | Non
     declared = [
         tuple((name, real.array(*a.shape[len(batch) :])) for name, a in part.items()) for part in (values, exogenous)
     ]
-    signature = Signature(*declared)
+    signature = Signature(declared[0], declared[1])
     finite = jnp.ones(batch, bool)
     for array in values.values():
         finite &= jnp.isfinite(array).all(range(len(batch), array.ndim))

@@ -41,7 +41,7 @@ class Equations(NamedTuple):
 
 class Descent(NamedTuple):
     x: Array
-    count: Array
+    iterations: Array
     stopped: Array
     is_root: Array
 
@@ -49,7 +49,7 @@ class Descent(NamedTuple):
 def descend(equations: Equations, start: Array) -> Descent:
     no = jnp.asarray(False)
     end = repeat_while(
-        lambda it: ~it.stopped & (it.count < _MOST_ITERATIONS),
+        lambda it: ~it.stopped & (it.iterations < _MOST_ITERATIONS),
         lambda it: _iterate(equations, it),
         Descent(start, jnp.zeros(()), no, no),
     )
@@ -59,8 +59,8 @@ def descend(equations: Equations, start: Array) -> Descent:
 def balanced(equations: Equations, term_slopes: Callable[[Array], Array], start: Array, known: Array) -> Array:
     """A point with the signs of `start` at which each equation's positive and negative terms nearly cancel.
 
-    In the logarithms of the unknowns, the logarithm of their ratio is almost piecewise linear for a polynomial. Newton's
-    method there reaches roots that it would otherwise pass by on its way out of the domain. It is
+    In the logarithms of the unknowns, the logarithm of their ratio is almost piecewise linear for a polynomial.
+    Newton's method there reaches roots that it would otherwise pass by on its way out of the domain. It is
     deflated away from the root `known`, unless that is NaN.
     """
 
@@ -110,8 +110,10 @@ def _iterate(equations: Equations, old: Descent) -> Descent:
 
     is_final = (is_small & jnp.all(abs(step) <= 1e-12 * abs(x))) | (misfit < 1e-31)
     new, gain = when(~is_final, search, (x, jnp.zeros(())))
-    stopped = ~(gain > 1e-3 * (1 + old.count)) | (jnp.max(abs(x)) > 1 / _TINY)
-    return Descent(jnp.where(stopped, x, new), old.count + 1, stopped, stopped & is_small & ~swamped & ~underflowed)
+    stopped = ~(gain > 1e-3 * (1 + old.iterations)) | (jnp.max(abs(x)) > 1 / _TINY)
+    return Descent(
+        jnp.where(stopped, x, new), old.iterations + 1, stopped, stopped & is_small & ~swamped & ~underflowed
+    )
 
 
 def _is_pole(equations: Equations, x: Array) -> Array:

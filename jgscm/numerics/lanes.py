@@ -1,5 +1,6 @@
 """Runs a per-draw search on many draws through XLA, on any device."""
 
+import functools
 from typing import Any, Protocol
 
 import jax
@@ -38,7 +39,7 @@ def run_in_lanes(search: Search, lanes: int, rows: jax.Array, count: Any, shared
     blank = jax.eval_shape(search.start, rows[0], shared)
     width = jax.eval_shape(search.result, blank, rows[0], shared).size
     # With the lanes last, each operation runs along contiguous memory.
-    all_lanes = jax.vmap(lambda *lane: one_round(search, *lane, shared), -1, -1)
+    all_lanes = jax.vmap(functools.partial(one_round, search, shared=shared), -1, -1)
 
     def advance(carry: Any) -> Any:
         draws, fresh, taken, states, results = carry

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -52,7 +53,9 @@ class Program:
         return jax.jit(self._unrolled if len(self.instructions) <= _LONGEST_UNROLLED else self._tabled)
 
     def _unrolled(self, *vectors: jax.Array) -> list[jax.Array]:
-        values = [lax.index_in_dim(vector, i, keepdims=False) for vector in vectors for i in range(len(vector))]
+        values: list[Any] = [
+            lax.index_in_dim(vector, i, keepdims=False) for vector in vectors for i in range(len(vector))
+        ]
         values += map(np.float64, self.constants)
         for op, args in self.instructions:
             values.append(_operate(op, *(values[slot] for slot in args)))

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.core
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
@@ -43,7 +45,7 @@ _MOVES |= dict.fromkeys(("rev", "split", "stack", "unstack", "tile", "reshape"))
 
 def constants(graph: Graph, value: Any) -> Value:
     """A concrete array as nodes."""
-    if np.size(value) > LARGEST_ARRAY or jax.dtypes.issubdtype(jax.typeof(value).dtype, jax.dtypes.extended):
+    if np.size(value) > LARGEST_ARRAY or jnp.issubdtype(jax.typeof(value).dtype, jax.dtypes.extended):
         return graph.opaque()
     array = np.asarray(value)
     if array.dtype.kind == "c" or (array.dtype.kind in "iu" and (abs(array.astype(float)) > 2**53).any()):
@@ -156,7 +158,7 @@ def _computed(graph: Graph, equation: Any, operands: list[np.ndarray], kind: str
         case "dot_general":
             return _product(operands[0], operands[1], params["dimension_numbers"])
     if (op := _REDUCTIONS.get(name.removeprefix("reduce_"))) and operands[0].size:
-        combine = np.frompyfunc(functools.partial(graph.apply, op), 2, 1)
+        combine: Any = np.frompyfunc(functools.partial(graph.apply, op), 2, 1)
         return functools.reduce(combine.reduce, sorted(params["axes"], reverse=True), operands[0])
     if name == "cumsum" and not params["reverse"]:
         return np.cumsum(operands[0], params["axis"])

@@ -27,7 +27,7 @@ def conservation_laws(graph: Graph, rates: list[Node]) -> list[Law]:
     readers = collections.Counter(j for rate in rates for j in bits(rate.support))
 
     def reluctance(i: int, _: object) -> tuple[bool, int]:
-        # A law replaces its dependent variable's row. That best suits a row with no diagonal entry, or else a dense one.
+        # A law replaces its dependent variable's row. That suits a row with no diagonal entry, or else a dense one.
         return not rates[i].support >> i & 1, readers[i] + rates[i].support.bit_count()
 
     if eliminate(algebra, rows, lambda column: not isinstance(column, int) and column != FIXED, reluctance) is None:

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr
 from jax.interpreters import partial_eval
 
+from jgscm.model.base import Model
 from jgscm.model.domain import Domain, real
-from jgscm.model.gscm import GSCM
 from jgscm.model.ode import ODE
 from jgscm.model.values import Shape, is_traced
 from jgscm.numerics.expressions import Graph, Node, substituted
@@ -96,7 +97,7 @@ class System:
         memo: What has been compiled for this system.
     """
 
-    def __init__(self, model: ODE | GSCM, batched: frozenset[str]) -> None:
+    def __init__(self, model: Model, batched: frozenset[str]) -> None:
         self.is_ode = isinstance(model, ODE)
         domains, doses = model.signature.variable_domains, model.interventions
         free = model.states if isinstance(model, ODE) else [name for name in domains if name not in doses]
@@ -105,10 +106,10 @@ class System:
         arrays, tree = jax.tree.flatten(model.functions)
 
         def evaluate(unknowns: list[Any], named: list[Any], held: list[Any]) -> Any:
-            current = model.with_functions(jax.tree.unflatten(tree, held))
+            current: Any = model.with_functions(jax.tree.unflatten(tree, held))
             exogenous = dict(zip(given, named, strict=True))
             known = dict(zip(free, unknowns, strict=True)) | {name: exogenous.pop(name) for name in doses}
-            if isinstance(current, GSCM):
+            if not isinstance(current, ODE):
                 return list(current.residuals(known, exogenous).values()), [], [known[name] for name in domains]
             parts = current.rates(known, exogenous), current.initial_state(exogenous), current.values(known, exogenous)
             return [list(part.values()) for part in parts]
@@ -170,7 +171,8 @@ class System:
             debug_info=jaxpr.debug_info._replace(arg_names=None),
         )  # fmt: skip
         kept = [True] * (len(concrete) + count) + [False] * len(candidates)
-        self._jaxpr, used = partial_eval.dce_jaxpr(whole, [True] * len(whole.outvars), instantiate=kept)
+        pruned, used = partial_eval.dce_jaxpr(whole, [True] * len(whole.outvars), instantiate=kept)
+        self._jaxpr: Any = pruned
         self.inputs = tuple(
             Input(name, domain, math.prod(domain.shape) > LARGEST_ARRAY and name not in batched)
             for name, domain in itertools.compress(candidates, used[len(concrete) + count :])
@@ -224,14 +226,14 @@ class System:
             arguments = [*self._constants, *self._arguments(unknowns, row, shared)]
             typed = [
                 a if v.aval.dtype == a.dtype else a.astype(v.aval.dtype)
-                for a, v in zip(arguments, jaxpr.invars, strict=True)
+                for a, v in zip(arguments, self._jaxpr.invars, strict=True)
             ]
             return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, jax.core.eval_jaxpr(jaxpr, [], *typed))])
 
         return [jax.jit(functools.partial(evaluate, part)) for part in range(3)]
 
 
-def traced_system(model: ODE | GSCM, varying: Iterable[str]) -> System:
+def traced_system(model: Model, varying: Iterable[str]) -> System:
     """The model's system, traced on first use. `varying` names the inputs that differ between draws."""
     signature, (arrays, tree) = model.signature, jax.tree.flatten(model.functions)
     domains = signature.exogenous_domains | signature.variable_domains

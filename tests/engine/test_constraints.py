@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -136,8 +138,7 @@ def test_cubics_against_their_roots():
 def test_a_long_chain_is_solved_in_closed_form():
     names = [f"x{i}" for i in range(500)]
     links = {
-        b: Constraint(lambda v, a=a, b=b: v[b] - jnp.tanh(v[a]) - 0.1, unless(b))
-        for a, b in zip(names, names[1:], strict=False)
+        b: Constraint(lambda v, a=a, b=b: v[b] - jnp.tanh(v[a]) - 0.1, unless(b)) for a, b in itertools.pairwise(names)
     }
     expected = -3.0
     for _ in names[1:]:

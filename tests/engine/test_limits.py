@@ -18,12 +18,18 @@ def assert_limit(solution, rtol=1e-6, atol=0.0, **expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("A+L->AL; 2*A*L-0.001*AL; B+L->BL; 0.001*B*L-0.5*BL; A=5; B=500; L=50; AL=0; BL=0", {"L": 23.00605, "BL": 21.99406}),
+        (
+            "A+L->AL; 2*A*L-0.001*AL; B+L->BL; 0.001*B*L-0.5*BL; A=5; B=500; L=50; AL=0; BL=0",
+            {"L": 23.00605, "BL": 21.99406},
+        ),
         ("A->B; A*W; B->A; B; species W; W:=1+B; A=2; B=0", {"B": 2**0.5}),
-        ("->S; 0.4; S+E->$C; S*E-0.3*C; $C->E+P; 1.1*C; P->; 0.5*P; C=0.4/1.1; S=2; E=0.5; P=1", {"S": 1.785177, "E": 0.2851768}),
+        (
+            "->S; 0.4; S+E->$C; S*E-0.3*C; $C->E+P; 1.1*C; P->; 0.5*P; C=0.4/1.1; S=2; E=0.5; P=1",
+            {"S": 1.785177, "E": 0.2851768},
+        ),
         ("species X; X'=1-4*X; X=0", {"X": 0.25}),
     ],
-)  # fmt: skip
+)
 def test_limits_that_root_finders_miss(text, expected):
     assert_limit(jgscm.solve(read_antimony(text)), **expected)
 
@@ -93,10 +99,13 @@ def test_the_brusselator_on_both_sides_of_its_bifurcation():
         (lambda v: {"x": v.x * (1 - v.y), "y": v.y * (v.x - 1)}, {"x": 3.0, "y": 1.0}),
         (lambda v: {"x": v.x * (1 - v.y), "y": v.y * (v.x - 1)}, {"x": 1.0001, "y": 1.0}),
         (lambda v: {"x": v.y, "y": 1000 * (1 - v.x**2) * v.y - v.x}, {"x": 2.0, "y": 0.0}),
-        (lambda v: {"x": 10 * (v.y - v.x), "y": v.x * (28 - v.z) - v.y, "z": v.x * v.y - 8 / 3 * v.z}, dict.fromkeys("xyz", 1.0)),
+        (
+            lambda v: {"x": 10 * (v.y - v.x), "y": v.x * (28 - v.z) - v.y, "z": v.x * v.y - 8 / 3 * v.z},
+            dict.fromkeys("xyz", 1.0),
+        ),
     ],
     ids=["harmonic", "predator", "tiny", "relaxation", "chaos"],
-)  # fmt: skip
+)
 def test_every_kind_of_oscillation(rates, initial):
     solution = jgscm.solve(ODE(lambda v: rates(v) | {"calm": 2 - v.calm}, initial | {"calm": 0.0}))
     assert solution.status == Status.OSCILLATES

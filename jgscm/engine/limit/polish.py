@@ -31,7 +31,7 @@ class Polished(NamedTuple):
 
 class _Iterate(NamedTuple):
     x: Array
-    count: Array
+    iterations: Array
     length: Array
     converged: Array
     failed: Array
@@ -74,18 +74,18 @@ def _newton(dynamics: Dynamics, state: State, age: Array, on_continuum: Array) -
         length = jnp.max(abs(step) / yardstick)
         is_near = jnp.all(abs(new - state.path.x) <= _REACH * yardstick)
         failed = ~is_near | (~converged & (length > 0.25 * old.length) & (length > 1e-7))
-        is_last = converged | failed | (old.count + 1 >= _MOST_ITERATIONS)
+        is_last = converged | failed | (old.iterations + 1 >= _MOST_ITERATIONS)
 
         def has_neutral_direction(_: Array) -> Array:
             return ~jnp.all(abs(matrix.solve_checked(shift * probe, sizes)) <= 1e-3 * sizes)
 
         neutral = when(is_last & ~on_continuum, has_neutral_direction, on_continuum)
         length = jnp.where(jnp.any(vanishing), jnp.inf, length)
-        return _Iterate(new, old.count + 1, length, converged, failed, neutral)
+        return _Iterate(new, old.iterations + 1, length, converged, failed, neutral)
 
     no = jnp.asarray(False)
     last = repeat_while(
-        lambda it: ~it.converged & ~it.failed & (it.count < _MOST_ITERATIONS),
+        lambda it: ~it.converged & ~it.failed & (it.iterations < _MOST_ITERATIONS),
         iterate,
         _Iterate(state.path.x, number(0), number(jnp.inf), no, no, no),
     )
