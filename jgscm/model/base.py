@@ -166,6 +166,12 @@ class Model(eqx.Module):
         """The model with another pytree in place of `.functions`, such as one with trained weights."""
         return self._replace("functions", functions)
 
+    def with_inputs_of(self, other: "Model") -> Self:
+        """The model with the exogenous variables and labels of `other`, and its doses of the shared variables."""
+        signature = dataclasses.replace(other.signature, variables=self.signature.variables, memo={})
+        doses = {name: dose for name, dose in other._doses.items() if name in signature.variable_domains}
+        return self._replace("signature", signature)._replace("_exogenous", other._exogenous)._replace("_doses", doses)
+
     def _checked(
         self, given: list[tuple[Any, Any]], domains: Mapping[str, Domain], action: str, kind: str, advice: str
     ) -> dict[str, Any]:

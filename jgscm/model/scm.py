@@ -1,0 +1,180 @@
+"""Structural causal models, with or without cycles (Blom and Mooij, Definition 1)."""
+
+import dataclasses
+import graphlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from jgscm.model.activation import unless
+from jgscm.model.base import Arrays, Model, Signature, declare
+from jgscm.model.domain import Domain, checked_domain, real
+from jgscm.model.function import Function, real_array
+from jgscm.model.gscm import GSCM, Constraint
+from jgscm.model.names import Draw, checked_names, unknown_name
+from jgscm.model.values import Assignments, Shape
+
+
+class SCM(Model):
+    """One structural equation x = f(v) for each variable. An intervention replaces its target's equation.
+
+    Without cycles the variables are computed in turn. With cycles, self-loops included, a solution is a point of the
+    domain that satisfies all equations, whether or not iterating them would reach it.
+
+    Args:
+        equations: Each variable's function of one draw, by name, in any order.
+        exogenous: Numbers, arrays or numpyro distributions by name. A tuple of names takes a joint law.
+        domain: The domain of all variables, or domains by name. A variable has the shape of its function's result.
+            One that lies on a cycle must declare it, as in `jgscm.real.array(3)`.
+
+    Example:
+        >>> SCM({"X": lambda v: v.U, "Y": lambda v: 4 * v.X}, exogenous={"U": 1.0}).do(X=2.0)
+        SCM(variables: X, Y; exogenous: U; do(X))
+    """
+
+    _reads: tuple[tuple[str, ...], ...] = eqx.field(static=True)
+
+    def __init__(
+        self,
+        equations: Mapping[str, Callable[[Any], Any]],
+        exogenous: Assignments | None = None,
+        domain: Domain | Mapping[str, Domain] = real,
+    ) -> None:
+        if not isinstance(equations, Mapping):
+            raise TypeError("`equations` must map variable names to functions, as in {'Y': lambda v: 4 * v.X}.")
+        names = checked_names(equations, "variables")
+        if not names:
+            raise ValueError("An SCM needs at least one equation.")
+        given = domain if isinstance(domain, Mapping) else dict.fromkeys(names, domain)
+        for stranger in sorted(given.keys() - set(names)):
+            raise ValueError(unknown_name("`domain` names", stranger, "variables", names))
+        entries, self._exogenous = declare({} if exogenous is None else exogenous, {})
+        declared = Signature(tuple((name, checked_domain(name, given.get(name, real))) for name in names), entries)
+        functions = {name: Function(equations[name], _role(name)) for name in names}
+        shapes, reads = _inspected(declared, functions)
+        variables = tuple((name, domain.array(*shapes[name])) for name, domain in declared.variables)
+        self.signature = dataclasses.replace(declared, variables=variables)
+        self.functions = tuple(functions.values())
+        self._reads = tuple(reads[name] for name in names)
+        self._doses = {}
+
+    @property
+    def parents(self) -> Mapping[str, tuple[str, ...]]:
+        """The variables and exogenous variables that each equation reads. A target has none."""
+        named = zip(self.signature.variable_domains, self._reads, strict=True)
+        return {name: () if name in self._doses else reads for name, reads in named}
+
+    @property
+    def order(self) -> tuple[str, ...] | None:
+        """The variables, each after its parents, or None if the interventions leave a cycle."""
+        key = "order", frozenset(self._doses)
+        if key not in self.signature.memo:
+            self.signature.memo[key] = _sorted(self.parents)
+        return self.signature.memo[key]
+
+    def forward(self, doses: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
+        """Every variable's value for one draw of a model without cycles."""
+        signature, known = self.signature, dict(doses)
+        functions = dict(zip(signature.variable_domains, self.functions, strict=True))
+        draw = Draw(lambda name: signature.read(name, known.__getitem__, exogenous.__getitem__))
+        for name in self.order or ():
+            if name not in known:
+                known[name] = _value(functions[name], draw, name, signature.variable_domains[name].shape)
+        return {name: known[name] for name in functions}
+
+    def residuals(self, values: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
+        """f(v) − x for each variable that is not a target. `values` holds every variable."""
+        signature, doses = self.signature, self._doses
+        draw = Draw(lambda name: signature.read(name, values.__getitem__, exogenous.__getitem__))
+        return {
+            name: _value(function, draw, name, domain.shape) - values[name]
+            for (name, domain), function in zip(signature.variables, self.functions, strict=True)
+            if name not in doses
+        }
+
+    def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
+        return list(self._replace("_doses", {}).residuals(values, exogenous).values())
+
+    def to_gscm(self) -> GSCM:
+        """The GSCM with the same solutions under every intervention (Lemma 2).
+
+        Each equation becomes a constraint of its variable's name, active unless that variable is a target.
+        """
+        constraints = {
+            name: Constraint(_Residual(function, name), unless(name))
+            for name, function in zip(self.variables, self.functions, strict=True)
+        }
+        return GSCM(self.signature.variable_domains, constraints).with_inputs_of(self)
+
+
+class _Residual(eqx.Module):
+    function: Function
+    name: str = eqx.field(static=True)
+
+    def __call__(self, draw: Draw) -> jax.Array:
+        return _value(self.function, draw, self.name, jnp.shape(draw[self.name])) - draw[self.name]
+
+
+class _Missing(BaseException):
+    """Stops an equation that reads a variable whose shape is not known yet."""
+
+
+def _role(name: str) -> str:
+    return f"The equation of {name!r}"
+
+
+def _value(function: Function, draw: Draw, name: str, shape: Shape | None = None) -> jax.Array:
+    result = function.evaluate(draw, _role(name))
+    # A comparison is a binary variable.
+    value = real_array(result * 1.0 if getattr(result, "dtype", type(result)) == bool else result, _role(name))  # noqa: E721
+    if shape is None or value.shape == shape:
+        return value
+    if value.shape:
+        raise ValueError(
+            f"{_role(name)} gives shape {value.shape}, but the variable has shape {shape}. "
+            f"Declare it, as in domain={{{name!r}: jgscm.real.array{str(value.shape).replace(',)', ')')}}}."
+        )
+    return jnp.broadcast_to(value, shape)
+
+
+def _inspected(signature: Signature, functions: Mapping[str, Function]) -> tuple[dict[str, Shape], dict[str, tuple]]:
+    """Each variable's shape and the names that its equation reads, from one abstract run."""
+    shapes = {name: domain.shape for name, domain in signature.variables if domain.shape}
+    reads: dict[str, tuple[str, ...]] = {}
+    pending: dict[str, dict[str, None]] = {}
+
+    def variable(name: str) -> jax.Array:
+        if name not in shapes and name not in pending:
+            pending[name] = {}
+            raise _Missing
+        return jnp.zeros(shapes.setdefault(name, ()))
+
+    def read(name: str) -> jax.Array:
+        pending[next(reversed(pending))][name] = None
+        return signature.read(name, variable, lambda name: jnp.zeros(signature.exogenous_domains[name].shape))
+
+    def run(first: str) -> None:
+        pending[first] = {}
+        while pending:
+            name = next(reversed(pending))
+            try:
+                shape = _value(functions[name], Draw(read), name).shape
+            except _Missing:
+                continue
+            if shapes.setdefault(name, shape) != shape:
+                _value(functions[name], Draw(read), name, shapes[name])
+            reads[name] = tuple(pending.pop(name))
+
+    jax.eval_shape(lambda: [run(name) for name in functions if name not in reads])
+    return shapes, reads
+
+
+def _sorted(parents: Mapping[str, tuple[str, ...]]) -> tuple[str, ...] | None:
+    sorter = graphlib.TopologicalSorter({name: [p for p in reads if p in parents] for name, reads in parents.items()})
+    try:
+        return tuple(sorter.static_order())
+    except graphlib.CycleError:
+        return None
