@@ -48,6 +48,7 @@ class Node:
     - "literal": a float or a truth value.
     - "read": the name of a variable or an exogenous value.
     - "unless_held": the name of a variable. The result is 0 under an intervention on it, and else the argument.
+    - "flux": the id of a reaction. The result is the argument times the share that interventions leave of it.
     """
 
     op: str
@@ -151,7 +152,7 @@ def chain_rule(node: Node, slopes: Sequence[Node]) -> Node | None:
     """The time derivative of `node` from those of its arguments, or None for an operation that can jump."""
     if all(slope.equals(0) for slope in slopes):
         return ZERO
-    if node.op == "unless_held":
+    if node.op in ("unless_held", "flux"):
         return Node(node.op, tuple(slopes), node.value)
     if node.op == "select":
         return select(node.args[0], *slopes[1:])

@@ -12,6 +12,7 @@ from jax import lax
 from jgscm.io.expression import OPERATIONS, Node
 from jgscm.model.base import held_name
 from jgscm.model.names import Draw, listing
+from jgscm.model.reactions import activity_name
 
 _LARGEST_INTEGER_POWER = 1024
 
@@ -43,7 +44,8 @@ def _steps(roots: Iterable[Node]) -> tuple[tuple[Step, ...], tuple[int, ...]]:
     return tuple(steps), tuple(positions[root] for root in roots)
 
 
-def _run(steps: tuple[Step, ...], read: Callable[[str], Any], operate: Callable[[str, list], Any], held: Any) -> list:
+def _run(steps: tuple[Step, ...], read: Callable[[str], Any], operate: Callable[[str, list], Any], draw: Any) -> list:
+    """`draw` tells of the interventions. None means that there are none."""
     results: list[Any] = []
     for op, args, value in steps:
         if op == "number":
@@ -53,7 +55,10 @@ def _run(steps: tuple[Step, ...], read: Callable[[str], Any], operate: Callable[
         elif op == "read":
             results.append(read(value))
         elif op == "unless_held":
-            results.append(0.0 if held(value) else results[args[0]])
+            results.append(0.0 if draw is not None and draw[held_name(value)] else results[args[0]])
+        elif op == "flux":
+            share, flux = 1.0 if draw is None else draw[activity_name(value)], results[args[0]]
+            results.append((flux if share else 0.0) if type(share) is float else share * flux)
         else:
             results.append(operate(op, [results[arg] for arg in args]))
     return results
@@ -71,7 +76,7 @@ def _trace(steps: tuple[Step, ...], draw: Draw) -> list:
             return lax.integer_pow(args[0], int(n))
         return OPERATIONS[op][1](*args)
 
-    return _run(steps, read, operate, lambda name: draw[held_name(name)])
+    return _run(steps, read, operate, draw)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -91,7 +96,7 @@ class Formula:
     def at(self, numbers: Mapping[str, float]) -> float:
         """The value at concrete numbers, without intervention. It is in float64 whatever JAX's setting."""
         with np.errstate(all="ignore"):
-            results = _run(self.steps, numbers.__getitem__, lambda op, args: OPERATIONS[op][0](*args), lambda _: False)
+            results = _run(self.steps, numbers.__getitem__, lambda op, args: OPERATIONS[op][0](*args), None)
         return float(results[-1])
 
     def __call__(self, draw: Draw) -> Any:

@@ -1,7 +1,7 @@
 """The equations of an SBML model, with each species as a concentration."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import libsbml
@@ -10,6 +10,7 @@ from jgscm.io.expression import ONE, ZERO, Node, Task, chain_rule, finish, liter
 from jgscm.io.mathml import Scope, Translator
 from jgscm.io.quantities import Quantity, local_name, local_parameters, quantities
 from jgscm.io.source import Source
+from jgscm.model.reactions import Reaction, Side
 
 
 class Kinetics:
@@ -54,6 +55,21 @@ class Kinetics:
             fixed = volume.op == "read" and home.assignment_rule is None and home.initial_assignment is None
             value /= literal(home.value) if fixed and home.value is not None else volume
         return value.value if value.op == "literal" else value
+
+    def reactions(self, variables: Collection[str]) -> list[Reaction]:
+        """The reactions, with those of their species that are among `variables`."""
+
+        def side(references: Any) -> Side:
+            return tuple((r.getSpecies(), self._count(r)) for r in references if r.getSpecies() in variables)
+
+        return [
+            Reaction(name, side(found.getListOfReactants()), side(found.getListOfProducts()), found.getName() or None)
+            for name, found in self._reactions.items()
+        ]
+
+    def _count(self, reference: Any) -> float | None:
+        count, own = reference.getStoichiometry() / reference.getDenominator(), self.quantities.get(reference.getId())
+        return None if reference.isSetStoichiometryMath() or math.isnan(count) or (own and own.is_variable) else count
 
     def _once(self, key: Hashable, element: Any, build: Callable[[], Task]) -> Task:
         if key not in self._done:
@@ -101,7 +117,8 @@ class Kinetics:
             if law is None or not law.isSetMath():
                 self._source.fail(reaction, "has no kinetic law.")
             names = {parameter.getId(): local_name(reaction, parameter) for parameter in local_parameters(reaction)}
-            return self._translator.number(Scope(law, {id_: self._value(name) for id_, name in names.items()}))
+            flux = yield self._translator.number(Scope(law, {id_: self._value(name) for id_, name in names.items()}))
+            return flux if flux.equals(0) else Node("flux", (flux,), reaction.getId())
 
         return self._once(("flux", reaction.getId()), reaction, build)
 

@@ -83,6 +83,7 @@ def to_ode(document: Any, source: Source) -> ODE:
         structural=[
             name if name in exogenous else initial_name(name) for name in _structural(formulas, elements, kinetics)
         ],
+        reactions=kinetics.reactions(set(species)),
     )
 
 

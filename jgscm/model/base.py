@@ -94,6 +94,10 @@ def held_name(variable: str) -> str:
     return f"do({variable})"
 
 
+def push_name(variable: str) -> str:
+    return f"push({variable})"
+
+
 def declare(assignments: Assignments, domains: Mapping[str, Domain]) -> tuple[tuple[tuple[str, Domain], ...], tuple]:
     """The signature entries and the checked values of newly declared exogenous variables."""
     entries, values = [], []
@@ -171,6 +175,16 @@ class Model(eqx.Module):
         signature = dataclasses.replace(other.signature, variables=self.signature.variables, memo={})
         doses = {name: dose for name, dose in other._doses.items() if name in signature.variable_domains}
         return self._replace("signature", signature)._replace("_exogenous", other._exogenous)._replace("_doses", doses)
+
+    def _extended(self, domains: Mapping[str, Domain], values: Assignments) -> Self:
+        """The model with further exogenous variables that describe an intervention. `vary` leaves them alone."""
+        signature = self.signature
+        new = tuple((name, domain) for name, domain in domains.items() if name not in signature.exogenous_domains)
+        signature = dataclasses.replace(
+            signature, exogenous=signature.exogenous + new, structural=signature.structural | domains.keys()
+        )
+        model = self._replace("signature", signature)._replace("_exogenous", self._exogenous + (None,) * len(new))
+        return model.with_exogenous(values)
 
     def _checked(
         self, given: list[tuple[Any, Any]], domains: Mapping[str, Domain], action: str, kind: str, advice: str

@@ -3,16 +3,18 @@
 import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.extend.core import set_current_trace, take_current_trace
 
-from jgscm.model.base import Arrays, Model, Signature, declare, initial_name
-from jgscm.model.domain import Domain, checked_domain, real
+from jgscm.model.base import Arrays, Model, Signature, declare, initial_name, push_name
+from jgscm.model.domain import Domain, checked_domain, interval, real
 from jgscm.model.function import Function, real_array
 from jgscm.model.names import Draw, checked_names, listing, unknown_name
+from jgscm.model.reactions import Reaction, activity_name, checked_reactions, inhibition_name, resolved
 from jgscm.model.values import Assignments, Shape, is_random, split_joint_laws
 
 _DEEPEST = 24
@@ -26,6 +28,8 @@ class Equations(NamedTuple):
     rates: Function
     rules: dict[str, Function]
     initial: dict[str, Function]
+    removed: dict[str, None]
+    """The reactions that are switched off, as keys, so that they are static."""
 
 
 class ODE(Model):
@@ -43,11 +47,15 @@ class ODE(Model):
         rules: Further variables, each a function of the draw at every time. They follow those of `initial`.
         labels: Display names by id. A unique display name works wherever its id does.
         structural: Exogenous values that are neither rates nor amounts, such as volumes. `vary` leaves them alone.
+        reactions: The reactions that make up `rates`, which must multiply that of `R` by `v["activity(R)"]`.
+            `reaction_network` and the SBML reader fill this in.
 
     Example:
         >>> ODE(lambda v: {"x": v.k - v.x}, initial={"x": 0.0}, exogenous={"k": 2.0})
         ODE(variables: x; exogenous: k, x(0))
     """
+
+    _reactions: tuple[Reaction, ...] = eqx.field(static=True)
 
     def __init__(
         self,
@@ -59,6 +67,7 @@ class ODE(Model):
         rules: Mapping[str, Callable[[Any], Any]] | None = None,
         labels: Mapping[str, str] | None = None,
         structural: Iterable[str] = (),
+        reactions: Iterable[Reaction] = (),
     ) -> None:
         pairs, rules = split_joint_laws(initial), rules or {}
         names = checked_names([*(name for name, _ in pairs), *rules], "variables")
@@ -78,7 +87,9 @@ class ODE(Model):
             Function(rates, "`rates`"),
             {name: Function(rule, f"The rule for {name!r}") for name, rule in rules.items()},
             {name: Function(formula, f"The initial value of {name!r}") for name, formula in formulas.items()},
+            {},
         )
+        self._reactions = checked_reactions(reactions, names)
         self.signature = Signature(
             tuple((name, start_domains.get(initial_name(name), domains[name])) for name in names),
             parameters + starts + tuple((initial_name(name), domains[name]) for name in formulas),
@@ -93,10 +104,54 @@ class ODE(Model):
         """The variables that follow a rate: those with no rule and no intervention."""
         return tuple(name for name in self.variables if name not in self.functions.rules and name not in self._doses)
 
+    @property
+    def reactions(self) -> Mapping[str, Reaction]:
+        """The reactions by id, if the model is a network."""
+        return {reaction.id: reaction for reaction in self._reactions}
+
+    def push(self, values: Assignments | None = None, /, **named: Any) -> Self:
+        """The model with the given variables set at t = 0 and then let go (Remark 1).
+
+        The value for `S` is the exogenous variable `"push(S)"`. It replaces a dose, and moves no other initial value.
+        """
+        domains = {name: domain for name, domain in self.signature.variables if name not in self.functions.rules}
+        given = split_joint_laws({} if values is None else values) + list(named.items())
+        pushed = self._checked(given, domains, "Cannot push", "variables that follow a rate", "Hold it with .do().")
+        released = self._replace("_doses", {name: dose for name, dose in self._doses.items() if name not in pushed})
+        return released._extended(
+            {push_name(name): domains[name] for name in pushed}, {push_name(name): x for name, x in pushed.items()}
+        )
+
+    def inhibit(self, reaction: str, fraction: Any = 1.0) -> Self:
+        """The network with a reaction slowed by `fraction`, from 0 to 1: a number, an array or a distribution.
+
+        The fraction for `R` is the exogenous variable `"inhibit(R)"`. It replaces an earlier one.
+        """
+        name = inhibition_name(resolved(self._network("inhibit"), reaction))
+        return self._extended({name: interval(0, 1)}, {name: fraction})
+
+    def knock_out(self, *species: str) -> Self:
+        """The network without these species: they are zero, and no reaction makes or uses them.
+
+        Under `do(X=0)` the reactions that make X would still run, and drain their reactants into it.
+        """
+        reactions, domains = self._network("knock_out").values(), self.signature.variable_domains
+        gone = {self.signature.resolve(name, domains, "Cannot knock out", "variables"): 0.0 for name in species}
+        removed = self.functions.removed | {r.id: None for r in reactions if not r.species.isdisjoint(gone)}
+        return self.with_functions(self.functions._replace(removed=removed)).do(gone)
+
+    def _network(self, verb: str) -> Mapping[str, Reaction]:
+        if not self._reactions:
+            raise ValueError(
+                f"`{verb}` needs reactions, and this ODE has only rates. "
+                "Build it with jgscm.reaction_network, jgscm.read_sbml or jgscm.read_antimony."
+            )
+        return self.reactions
+
     def initial_state(self, exogenous: Arrays) -> dict[str, jax.Array]:
         """The value of each state at t = 0, for one draw."""
         draw = self._initial_draw(exogenous)
-        return {name: draw[name] for name in self.states}
+        return {name: exogenous[push] if (push := push_name(name)) in exogenous else draw[name] for name in self.states}
 
     def values(self, known: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
         """Every variable's value for one draw. `known` holds the states and the doses."""
@@ -123,7 +178,9 @@ class ODE(Model):
 
     def _draw(self, known: Arrays, exogenous: Arrays) -> Draw:
         at_start = self._initial_draw(exogenous)
-        return self._lazy_draw(dict(known), self.functions.rules, at_start.__getitem__, self._doses)
+        slowed = {r.id: 1 - exogenous[name] for r in self._reactions if (name := inhibition_name(r.id)) in exogenous}
+        slowed |= dict.fromkeys(self.functions.removed, 0.0)
+        return self._lazy_draw(dict(known), self.functions.rules, at_start.__getitem__, self._doses, slowed)
 
     def _initial_draw(self, exogenous: Arrays) -> Draw:
         formulas = self.functions.initial
@@ -137,9 +194,15 @@ class ODE(Model):
         return draw
 
     def _lazy_draw(
-        self, known: dict, formulas: Mapping[str, Function], exogenous: Callable[[str], Any], held: Collection[str] = ()
+        self,
+        known: dict,
+        formulas: Mapping[str, Function],
+        exogenous: Callable[[str], Any],
+        held: Collection[str] = (),
+        slowed: Arrays | None = None,
     ) -> Draw:
         signature = self.signature
+        activities = {activity_name(r.id): (slowed or {}).get(r.id, 1.0) for r in self._reactions}
         pending: list[str] = []
         depth = 0
 
@@ -175,6 +238,8 @@ class ODE(Model):
             return known[name]
 
         def read(name: str) -> Any:
+            if name in activities:
+                return activities[name]
             asked = signature.held_names.get(name)
             return signature.read(name, variable, exogenous) if asked is None else asked in held
 

@@ -219,7 +219,7 @@ def test_the_trace_is_scalar_and_computes_each_rate_once(read):
     used = [equation.primitive.name for equation in jaxpr.eqns]
     assert (used.count("exp"), used.count("integer_pow"), used.count("pow")) == (1, 1, 0)
     assert {(v.aval.shape, v.aval.dtype.name) for e in jaxpr.eqns for v in e.outvars} == {((), "float64")}
-    catalyst = model.functions.rates.original(start(model) | exogenous)["E"]
+    catalyst = model.functions.rates.original(start(model) | exogenous | {"activity(J)": 1.0})["E"]
     assert type(catalyst) is float and catalyst == 0
 
 
