@@ -108,16 +108,23 @@ class SparseMatrices:
         return self._times(entries, vector)[0]
 
     def solve_checked(self, entries: jax.Array, factors: jax.Array, rhs: jax.Array, sizes: jax.Array) -> jax.Array:
-        solution = self.solve(factors, rhs)
         row_sizes = self.times(abs(entries), sizes)
-        missed = jnp.max(abs(self.times(entries, solution) - rhs) / row_sizes)
+
+        def is_unsound(solution: jax.Array) -> jax.Array:
+            missed = jnp.max(abs(self.times(entries, solution) - rhs) / row_sizes)
+            is_sound = (missed <= 1e-7 * jnp.max(abs(solution) / sizes)) & jnp.isfinite(missed)
+            return ~is_sound & jnp.isfinite(jnp.sum(rhs))
 
         def pivoted(_: jax.Array) -> jax.Array:
             matrix = self._spread(entries)[0].reshape(self._size, self._size)
             return solve_pivoted(matrix / row_sizes[:, None], rhs / row_sizes)
 
-        sound = (missed <= 1e-9 * jnp.max(abs(solution) / sizes)) & jnp.isfinite(missed)
-        return when(~sound & jnp.isfinite(jnp.sum(rhs)), pivoted, solution)
+        def mend(solution: jax.Array) -> jax.Array:
+            refined = solution + self.solve(factors, rhs - self.times(entries, solution))
+            return when(is_unsound(refined), pivoted, refined)
+
+        solution = self.solve(factors, rhs)
+        return when(is_unsound(solution), mend, solution)
 
 
 def _factors(matrix: list[dict[int, Node]], order: list[int]) -> tuple[dict, dict, dict[int, Node]]:

@@ -155,6 +155,8 @@ def _computed(graph: Graph, equation: Any, operands: list[np.ndarray], kind: str
             return _each(lambda node: node.apply("ne", 0.0), *operands)
         case "convert_element_type" if kind == "f" or equation.invars[0].aval.dtype.kind in "bi":
             return operands[0]
+        case "scatter-add" if kind == "f" and all(node.op == "constant" for node in operands[1].flat):
+            return _accumulated(equation, *operands)
         case "dot_general":
             return _product(operands[0], operands[1], params["dimension_numbers"])
     if (op := _REDUCTIONS.get(name.removeprefix("reduce_"))) and operands[0].size:
@@ -171,6 +173,25 @@ def _product(left: np.ndarray, right: np.ndarray, dimensions: Any) -> Any:
     if batch or not length or left.size * right.size // length > LARGEST_ARRAY:
         return None
     return np.tensordot(left, right, contracted)
+
+
+def _accumulated(equation: Any, base: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    where = _each(lambda node: node.value, indices).astype(equation.invars[1].aval.dtype)
+    dtype = equation.outvars[0].aval.dtype
+
+    def scatter(numbers: Any) -> Any:
+        return equation.primitive.bind(np.zeros(base.shape, dtype), where, numbers, **equation.params)
+
+    # The transpose tells each update where it lands, counting from 1.
+    with jax.core.eval_context():
+        places = jax.vjp(scatter, np.zeros(updates.shape, dtype))[1](
+            1 + np.arange(base.size, dtype=dtype).reshape(base.shape)
+        )
+    total = base.flatten()
+    for place, update in zip(np.asarray(places[0], int).flat, updates.flat, strict=True):
+        if place:
+            total[place - 1] += update
+    return total.reshape(base.shape)
 
 
 def _evaluated(graph: Graph, equation: Any, operands: list[np.ndarray]) -> list[Value] | None:

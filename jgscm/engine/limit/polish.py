@@ -5,14 +5,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jgscm.engine.limit.state import SMALL, Array, State, number, scattered
-from jgscm.engine.limit.stepping import rows_by_law, shifted
+from jgscm.engine.limit.stepping import Shifted, rows_by_law, shifted
 from jgscm.numerics.control import repeat_while, when
 from jgscm.structure.dynamics import Dynamics
 from jgscm.structure.rounding import EPS
 
-LONG = 1e8
-"""A Newton step is an implicit step this many times the trajectory's age, so that its matrix is never singular."""
+SLOWEST = 1e-8
+"""A mode is neutral if it changes by less than this share during the trajectory's age."""
 
+_STEP = 100  # in ages. With an infinite step the matrix could be singular, and would magnify rounding errors.
 _MOST_ITERATIONS = 12
 _REACH = 2e-2  # how far from the trajectory a root may lie
 
@@ -35,53 +36,38 @@ class _Iterate(NamedTuple):
     length: Array
     converged: Array
     failed: Array
-    neutral: Array
+    sluggish: Array
 
 
 def polish(dynamics: Dynamics, state: State, age: Array) -> Polished:
-    no = jnp.asarray(False)
-
-    def attempt(carry: tuple[Array, Polished]) -> tuple[Array, Polished]:
-        return carry[0] + 1, _newton(dynamics, state, age, carry[1].on_continuum)
-
-    def is_due(carry: tuple[Array, Polished]) -> Array:
-        return (carry[0] < 1) | ((carry[0] < 2) & carry[1].on_continuum)
-
-    return repeat_while(is_due, attempt, (number(0), Polished(state.path.x, no, no)))[1]
-
-
-def _newton(dynamics: Dynamics, state: State, age: Array, on_continuum: Array) -> Polished:
     course, given, sizes, yardstick = state.course, state.given, state.sizes, state.yardstick
-    # Along a neutral direction a long step would magnify rounding errors, and no residual above them is safe.
-    shift = 1 / (jnp.where(on_continuum, 1e2, LONG) * age)
-    allowed = jnp.where(on_continuum, 32 * EPS, 1e-6)
+    shift = 1 / (_STEP * age)
     probe = jnp.where(state.moved, scattered(dynamics.size) * sizes, 0.0)
+
+    def matrix_at(x: Array, shift: Array) -> Shifted:
+        slopes, diagonal = dynamics.jacobian(x, given)
+        return shifted(dynamics, state, slopes, rows_by_law(dynamics, state, diagonal, 1 / shift), shift)
 
     def iterate(old: _Iterate) -> _Iterate:
         x = old.x
-        rates, terms = dynamics.rates(x, given), dynamics.terms(x, given)
-        slopes, diagonal = dynamics.jacobian(x, given)
-        matrix = shifted(dynamics, state, slopes, rows_by_law(dynamics, state, diagonal, 1 / shift), shift)
-        step = jnp.where(course.frozen, 0.0, matrix.solve_checked(rates, sizes))
+        rates, terms, matrix = dynamics.rates(x, given), dynamics.terms(x, given), matrix_at(x, shift)
+        step = matrix.solve_checked(rates, sizes)
+        step = jnp.where(course.frozen, 0.0, step + matrix.solve(shift * step))
+        # A mode that has had no time to act is beyond this step. Only a residual of mere rounding shows it at rest.
+        sluggish = ~jnp.all(abs(matrix.solve(shift * matrix.solve(shift * probe))) <= 1e-3 * sizes)
         residual = jnp.where(abs(x) < course.noise, 0.0, abs(matrix.closed(rates)))
         terms = jnp.where(course.frozen, 0.0, terms)
-        is_rounding = jnp.all(residual <= 8 * EPS * terms)
+        is_rounding = jnp.all(residual <= 32 * EPS * terms)
         is_short = jnp.all(abs(step) <= jnp.where(is_rounding, 1e-6, 1e-8) * abs(x) + 10 * course.noise)
-        converged = is_short & jnp.all(residual <= allowed * terms)
+        converged = is_short & (is_rounding | (~sluggish & jnp.all(residual <= 1e-6 * terms)))
         # Newton's method only ever approaches a zero. If the truth is a tiny number, the next step restores it.
         vanishing = (abs(x + step) < 0.9 * abs(x)) & (abs(x + step) < 1e-2 * SMALL * sizes)
         new = jnp.where(vanishing, 0.0, x + step)
-        length = jnp.max(abs(step) / yardstick)
-        is_near = jnp.all(abs(new - state.path.x) <= _REACH * yardstick)
+        length, travel = jnp.max(abs(step) / yardstick), abs(new - state.path.x)
+        is_near = jnp.all(travel <= jnp.where(sluggish, 1e-7 * (abs(new) + 1e-3 * sizes), _REACH * yardstick))
         failed = ~is_near | (~converged & (length > 0.25 * old.length) & (length > 1e-7))
-        is_last = converged | failed | (old.iterations + 1 >= _MOST_ITERATIONS)
-
-        def has_neutral_direction(_: Array) -> Array:
-            return ~jnp.all(abs(matrix.solve_checked(shift * probe, sizes)) <= 1e-3 * sizes)
-
-        neutral = when(is_last & ~on_continuum, has_neutral_direction, on_continuum)
         length = jnp.where(jnp.any(vanishing), jnp.inf, length)
-        return _Iterate(new, old.iterations + 1, length, converged, failed, neutral)
+        return _Iterate(new, old.iterations + 1, length, converged, failed, sluggish)
 
     no = jnp.asarray(False)
     last = repeat_while(
@@ -89,14 +75,16 @@ def _newton(dynamics: Dynamics, state: State, age: Array, on_continuum: Array) -
         iterate,
         _Iterate(state.path.x, number(0), number(jnp.inf), no, no, no),
     )
-    # On a continuum the rest of the way is not known to Newton's method either, so there must be none left.
-    arrived = jnp.all(abs(last.x - state.path.x) <= 1e-7 * (abs(last.x) + 1e-3 * sizes))
-    drifts = jnp.any((given.drift != 0) & ~course.frozen & _is_whole(dynamics, state))
-    found = last.converged & ~last.failed & (arrived | ~last.neutral) & ~drifts
-    return Polished(last.x, found, last.neutral)
+    found = last.converged & ~last.failed & ~_drifts(dynamics, state)
+
+    def is_neutral(_: Array) -> Array:
+        slowest = SLOWEST / age
+        return ~jnp.all(abs(matrix_at(last.x, slowest).solve_checked(slowest * probe, sizes)) <= 1e-3 * sizes)
+
+    return Polished(last.x, found, when(found & last.sluggish, is_neutral, no))
 
 
-def _is_whole(dynamics: Dynamics, state: State) -> Array:
-    """Which laws have no frozen member."""
+def _drifts(dynamics: Dynamics, state: State) -> Array:
+    """Whether a sum of variables that are still followed changes at a constant rate."""
     marks = jnp.where(state.course.frozen, 1.0, 0.0)
-    return dynamics.law_sizes(marks, marks, state.given)[0] == 0
+    return jnp.any((state.given.drift != 0) & (dynamics.law_sizes(marks, marks, state.given)[0] == 0))

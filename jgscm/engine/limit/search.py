@@ -35,7 +35,7 @@ class LimitSearch:
         rates, (slopes, diagonal) = dynamics.rates(x, reading), dynamics.jacobian(x, reading)
         typical = typical_sizes(x, rates, jnp.max(abs(diagonal)))
         zero, nothing, none = number(0), jnp.zeros_like(x), jnp.zeros(len(x), bool)
-        course = Course(zero, typical, nothing, zero, x, number(jnp.inf), none, none, zero, zero, zero)
+        course = Course(zero, typical, nothing, zero, zero, x, number(jnp.inf), none, none, zero, zero, zero)
         blank: Any = None
         state = from_the_start(State(reading, x, blank, blank, blank, course, zero, zero))
         speed = jnp.maximum(fastest_rate(dynamics, state, slopes), jnp.max(abs(rates) / typical))
@@ -127,7 +127,7 @@ class LimitSearch:
             outcome = choose(jnp.any(unresolved), resized, outcome)
             return when(~modes.attracting, lambda _: _leave_saddle(waiting, rest.x, modes.mode, modes.rate), outcome)
 
-        return when(rest.found, judge, state.with_course(next_look=2 * path.time))
+        return when(rest.found, judge, state.with_course(next_look=2 * path.time, looked_pace=path.pace))
 
 
 def _finer(state: State) -> State:
@@ -148,7 +148,9 @@ def _leave_saddle(state: State, saddle: Array, mode: Array, rate: Array) -> Stat
     If it still gets stuck there, it is pushed off. Whether it oscillates can then be told, but not where it settles.
     """
     path, course = state.path, state.course
-    marked = state.with_course(saddle=saddle, longest_step=0.5 / rate, next_look=path.time + 20 / rate)
+    marked = state.with_course(
+        saddle=saddle, longest_step=0.5 / rate, next_look=path.time + 20 / rate, looked_pace=number(jnp.inf)
+    )
     is_new = (course.longest_step == jnp.inf) | (course.level < FINEST)
     is_stuck = jnp.all(abs(path.x - saddle) <= 1e-13 * state.sizes)
     inward = jnp.sum(jnp.where(saddle == 0, mode / state.sizes, 0.0))

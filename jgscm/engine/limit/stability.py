@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jgscm.engine.limit.polish import LONG
+from jgscm.engine.limit.polish import SLOWEST
 from jgscm.engine.limit.state import Array, State, number, scattered
 from jgscm.engine.limit.stepping import fastest_rate, rows_by_law, shifted
 from jgscm.numerics.control import repeat, repeat_while, when
@@ -35,7 +35,7 @@ class Stability(NamedTuple):
 def stability(dynamics: Dynamics, state: State, x: Array, age: Array) -> Stability:
     sizes, moved, live = state.sizes, state.moved, ~state.course.frozen
     slopes, diagonal = dynamics.jacobian(x, state.given)
-    slowest_useful = 1 / (LONG * age)
+    slowest_useful = SLOWEST / age
     top = jnp.maximum(fastest_rate(dynamics, state, slopes), slowest_useful)
     bottom = jnp.minimum(jnp.maximum(slowest_useful, 1e-12 * top), 1e-2 / age)
     by_law = rows_by_law(dynamics, state, diagonal, 1 / bottom)

@@ -74,6 +74,7 @@ class Course(NamedTuple):
         typical: A size for each variable, until it has grown larger.
         noise: How much of each variable is rounding error.
         next_look: The time before which no rest is examined.
+        looked_pace: The pace when a rest was last examined in vain.
         saddle, longest_step: An unstable point that was met, and a step short enough to leave it.
         frozen: Variables that have no limit, or are fed by one that has none, and are no longer followed.
         lost: The frozen variables whose value is unknown.
@@ -85,6 +86,7 @@ class Course(NamedTuple):
     typical: Array
     noise: Array
     next_look: Array
+    looked_pace: Array
     saddle: Array
     longest_step: Array
     frozen: Array

@@ -147,7 +147,8 @@ def _step(dynamics: Dynamics, state: State) -> Path:
     pace = jnp.max(abs(velocity) / (size + SMALL * sizes)) * time
     largest = jnp.max(jnp.where(course.frozen, 0.0, size))
     early_doubt = jnp.where(largest < 30 * state.largest_initial, doubt, path.early_doubt)
-    resting = (pace < _RESTING_PACE) & (pace <= path.pace) & (time >= course.next_look)
+    is_due = time >= course.next_look * jnp.where(pace < course.looked_pace / 10, 1.0, 30.0)
+    resting = (pace < _RESTING_PACE) & (pace <= path.pace) & is_due
     taken = Path(new, time, h, path.steps, velocity, error, peak, pace, doubt, early_doubt, accepted, resting, accepted)
     swamped = is_growing(state._replace(path=taken)) & (abs(diagonal) * time > SWAMPED)
     escaping = jnp.any(swamped) | (largest > HUGE * jnp.maximum(state.largest_initial, 1.0))

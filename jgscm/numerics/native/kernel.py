@@ -1,10 +1,12 @@
 """A search compiled to machine code, callable on NumPy arrays and from inside XLA programs."""
 
+import contextlib
 import ctypes
 import functools
 import hashlib
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -20,6 +22,7 @@ from jgscm.numerics.native.writer import BYTES, LANES, ZERO, Module, Writer
 SUPPORTED = os.name == "posix"
 """The code calls the C library's mathematics by name, which needs POSIX's symbol lookup."""
 
+_FLUSH_BITS = 0x8040  # flush-to-zero and denormals-are-zero
 _compiling = threading.Lock()  # LLVM's global context serves one thread at a time
 _registered: dict[str, Any] = {}  # XLA keeps a handler's address for good, so its code must stay
 
@@ -107,9 +110,25 @@ def _write_driver(module: Module, search: Search, row_length: int) -> tuple[int,
     entry = Writer(module)
     past = entry.let(f"add i64 {entry.let('ptrtoint ptr %memory to i64')}, {BYTES - 1}")
     arena = entry.let(f"inttoptr i64 {entry.let(f'and i64 {past}, {-BYTES}')} to ptr")
-    entry.do(f"call void @drive(ptr %rows, ptr %results, i64 %count, ptr {arena})")
+    with _flushing_subnormals(entry):
+        entry.do(f"call void @drive(ptr %rows, ptr %results, i64 %count, ptr {arena})")
     entry.define("run", "ptr %rows, ptr %results, i64 %count, ptr %memory", linkage="")
     return result.shape[0], translator.arena_length
+
+
+@contextlib.contextmanager
+def _flushing_subnormals(writer: Writer) -> Iterator[None]:
+    """Decays end in subnormal numbers, which are slow on x86. XLA flushes them to zero too."""
+    if not llvm.get_process_triple().startswith("x86_64"):
+        yield
+        return
+    writer.module.parts["mxcsr"] = "declare void @llvm.x86.sse.stmxcsr(ptr)\ndeclare void @llvm.x86.sse.ldmxcsr(ptr)"
+    saved = writer.variable("0", "i32")
+    writer.do(f"call void @llvm.x86.sse.stmxcsr(ptr {saved})")
+    flushing = writer.variable(writer.let(f"or i32 {writer.load(saved, kind='i32')}, {_FLUSH_BITS}"), "i32")
+    writer.do(f"call void @llvm.x86.sse.ldmxcsr(ptr {flushing})")
+    yield
+    writer.do(f"call void @llvm.x86.sse.ldmxcsr(ptr {saved})")
 
 
 def _compiled(text: str) -> Any:

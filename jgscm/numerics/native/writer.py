@@ -5,7 +5,9 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator
 
-LANES = 8
+import llvmlite.binding as llvm
+
+LANES = 8 if llvm.get_host_cpu_features().get("avx512f") else 4
 REAL = f"<{LANES} x double>"
 TRUTH = f"<{LANES} x i1>"
 BYTES = 8 * LANES
