@@ -1,6 +1,7 @@
 """Pictures of results. Each function returns a matplotlib `Figure`, needs no screen and changes no global setting."""
 
 from jgscm.plot.curves import dose_response, trajectories
+from jgscm.plot.graphs import graph
 from jgscm.plot.histograms import equilibria
 
-__all__ = ["dose_response", "equilibria", "trajectories"]
+__all__ = ["dose_response", "equilibria", "graph", "trajectories"]

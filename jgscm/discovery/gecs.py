@@ -1,0 +1,84 @@
+"""The search for a DAG whose edges into each variable come in blocks of equal weight."""
+
+import collections
+import dataclasses
+from typing import Any, Literal
+
+from jgscm.discovery.families import FREE, PLAIN, PROPER
+from jgscm.discovery.gaussian import GaussianSearch, fit_of
+from jgscm.discovery.greedy_colors import greedy_families
+from jgscm.discovery.orders import Orders, correlated_order
+from jgscm.discovery.partitions import best_families
+from jgscm.discovery.result import Discovery
+from jgscm.gaussian.score import GaussianScore
+from jgscm.graph.base import Graph
+
+_EXACT_BY_DEFAULT = 13
+_MOST_COLUMNS = {"exact": 14, "greedy": 40}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GECS(GaussianSearch):
+    """Learns the BPEC-DAG with the best BIC: each variable's parents fall into blocks of two or more equal weights.
+
+    The result's `.model` is the fitted `ColoredDAG`, and its DAG is identifiable among BPEC-DAGs. No variable can have
+    just one parent, so where that is the truth the result has false edges: see `single_edges`. Equal weights depend on
+    the columns' units, which are never changed. Interventions must be hard ones.
+
+    Args:
+        penalty: 1 is the textbook BIC. Beyond about 20 columns, 2 gives far fewer false edges.
+        strategy: "exact" finds the global optimum, for up to 14 columns. "order" searches over causal orders, with
+            restarts. "greedy" is the published search, for up to 40 columns, and often ends at a poor local optimum.
+            The default is "exact" for up to 13 columns (12 with `single_edges`), and "order" beyond.
+        single_edges: Allows blocks of one edge too, so that every plain DAG is a candidate. The result scores at least
+            as high as `OrderSearch` with the same settings, and its `.graph` leaves reversible edges undirected.
+        restarts: How often "order" perturbs its best order. The default is 100 and 3 for each column.
+        seed: Of the perturbations.
+    """
+
+    strategy: Literal["exact", "order", "greedy"] | None = None
+    single_edges: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.strategy not in (None, "exact", "order", "greedy"):
+            raise ValueError(f"`strategy` must be 'exact', 'order', 'greedy' or None, but is {self.strategy!r}.")
+        if self.strategy == "greedy" and self.single_edges:
+            raise ValueError("The greedy moves keep two edges or more in each block, so they take no `single_edges`.")
+
+    def search(self, data: Any) -> Discovery:
+        score = self.score_of(data)
+        size = len(score.names)
+        strategy = self.strategy or ("exact" if size <= _EXACT_BY_DEFAULT - self.single_edges else "order")
+        if size > _MOST_COLUMNS.get(strategy, size):
+            raise ValueError(
+                f"The {strategy} strategy takes up to {_MOST_COLUMNS[strategy]} columns, but the data has {size}. Use "
+                "GECS(strategy='order')."
+            )
+        families = self._families(score, strategy)
+        model = fit_of(score, families).model
+        graph = _identified(model, score.targets) if self.single_edges else model.graph
+        return Discovery(graph, score.total(families), model, strategy == "exact")
+
+    def _families(self, score: GaussianScore, strategy: str) -> list[list[list[int]]]:
+        if strategy == "exact":
+            return best_families(score, 1 if self.single_edges else 2)
+        if strategy == "greedy":
+            return greedy_families(score)
+        orders = Orders(score, correlated_order(score), self.seed).search(PLAIN, self.restarts)
+        if self.single_edges:
+            return orders.search(FREE, self.restarts).families()
+        return orders.search(FREE, self.restarts).search(PROPER, self.restarts).families()
+
+
+def _identified(model: Any, targets: list[tuple[str, ...]]) -> Graph:
+    """The directions shared by the models that reversing covered single edges leads to.
+
+    A block's sum acts as one more parent of the variables that it enters, just as an experiment on them does.
+    """
+    heads = collections.defaultdict(list)
+    for edges in model.edge_classes:
+        if len(edges) > 1:
+            heads[frozenset(cause for cause, _ in edges)].append(edges[0][1])
+    essential = model.graph.cpdag([*targets, *heads.values()])
+    return Graph.from_marks(essential.marks, essential.nodes)

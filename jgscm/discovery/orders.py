@@ -1,0 +1,141 @@
+"""Iterated local search over orders, for plain DAGs and for DAGs whose parents come in blocks."""
+
+import numpy as np
+
+from jgscm.discovery.families import PLAIN, TOLERANCE, family_type
+from jgscm.discovery.reinsertion import ACTIVE, BEST, SCRATCH, STAY, TOUCHED, relocate
+from jgscm.gaussian.score import GaussianScore
+
+_FIRST_CAPACITY = 48
+_MOVES_PER_CALL = 64  # Ctrl-C is heard between calls
+
+
+def top_down_order(covariance: np.ndarray) -> np.ndarray:
+    """Repeatedly appends the variable with the least variance given those before it."""
+    size = len(covariance)
+    factor, left, order = np.zeros((size, size)), covariance.diagonal().copy(), []
+    for step in range(size):
+        order.append(node := int(left.argmin()))
+        if left[node] > 0:
+            factor[step] = (covariance[node] - factor[:step, node] @ factor[:step]) / np.sqrt(left[node])
+        left -= factor[step] ** 2
+        left[node] = np.inf
+    return np.array(order)
+
+
+def correlated_order(score: GaussianScore) -> np.ndarray:
+    """The top-down order of the standardised columns, from the one that is most correlated with the others."""
+    _, covariance = score.moments.pooled(np.ones(len(score.targets), bool))
+    correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
+    np.fill_diagonal(correlation, 1)
+    first = (correlation**2).sum(0).argmax()
+    correlation[first, first] = np.nextafter(1, 0)
+    return top_down_order(correlation)
+
+
+class Orders:
+    """An order with a family for each variable, which `search` improves in place.
+
+    Args:
+        score: What is maximised.
+        order: Where to start.
+        seed: Of the random perturbations.
+    """
+
+    def __init__(self, score: GaussianScore, order: np.ndarray, seed: int) -> None:
+        self._score, self._random = score, np.random.default_rng(seed)
+        self._size = size = len(order)
+        # Random choices go by rank in the first order, so that they do not depend on the order of the columns.
+        self._ranked = np.array(order, np.int64)
+        self._order, self._position = self._ranked.copy(), np.argsort(order)
+        self._flags = np.zeros((2, size), bool)
+        self._allocate(_FIRST_CAPACITY)
+
+    def _allocate(self, capacity: int) -> None:
+        self._records = np.zeros(2 * self._size + SCRATCH, family_type(capacity))
+        self._families = own = self._records[: self._size]
+        own["node"], own["pool"], own["rows"] = np.arange(self._size), self._score.pool, self._score.rows
+        own["toll"] = 2 * self._score.price
+
+    def families(self) -> list[list[list[int]]]:
+        """Each variable's parents, in blocks."""
+        found = []
+        for family in self._families:
+            parent, block = family["parent"][: family["parents"]], family["block"][: family["parents"]]
+            found.append(sorted(sorted(parent[block == k].tolist()) for k in range(family["blocks"])))
+        return found
+
+    def search(self, rule: int = PLAIN, restarts: int | None = None, noise: float = 0.0) -> "Orders":
+        """Descends, then `restarts` times perturbs the best order and descends again.
+
+        Args:
+            rule: What blocks may be.
+            restarts: The default grows with the number of variables.
+            noise: The noise variance of all variables, or 0 if each has its own.
+        """
+        self._families["noise"] = noise
+        self._settle(rule)
+        self._iterate(rule, 100 + 3 * self._size if restarts is None else restarts)
+        self._settle(rule)
+        former = self._families
+        capacity = former["parent"].shape[1] - 1
+        if former["parents"].max() < capacity:
+            return self
+        self._allocate(4 * capacity)
+        for field in ("parents", "blocks"):
+            self._families[field] = former[field]
+        for field in ("parent", "block"):
+            self._families[field][:, : capacity + 1] = former[field]
+        return self.search(rule, restarts, noise)
+
+    def _cost(self) -> float:
+        return self._families["cost"].sum()
+
+    def _move(self, rule: int, nodes: np.ndarray, goals: np.ndarray | int) -> None:
+        moves = np.empty((len(nodes), 2), np.int64)
+        moves[:, 0], moves[:, 1] = nodes, goals
+        state = self._records, self._score.covariances, self._order, self._position, self._flags
+        for start in range(0, len(moves), _MOVES_PER_CALL):
+            relocate(*state, rule, moves[start : start + _MOVES_PER_CALL])
+
+    def _descend(self, rule: int) -> None:
+        cost = np.inf
+        while self._flags[ACTIVE].any() and self._cost() < cost:
+            cost = self._cost()
+            self._move(rule, self._random.permutation(self._ranked), BEST)
+
+    def _settle(self, rule: int) -> None:
+        """Descends until neither a new search of any family nor any reinsertion helps."""
+        cost = np.inf
+        while True:
+            self._move(rule, self._ranked, STAY)
+            self._descend(rule)
+            if not self._cost() < cost - TOLERANCE:
+                return
+            cost = self._cost()
+
+    def _iterate(self, rule: int, restarts: int) -> None:
+        if self._size < 2 or not restarts:
+            return
+        current = self._families.view(np.uint8).reshape(self._size, -1)  # bytes copy faster than fields
+        best, order, least = current.copy(), self._order.copy(), self._cost()
+        for _ in range(restarts):
+            self._flags[:] = False
+            self._perturb(rule)
+            self._descend(rule)
+            touched = self._flags[TOUCHED]
+            # Ties are kept, which walks through an equivalence class to the members that have a way out.
+            if self._cost() < least + TOLERANCE:
+                best[touched], order[:], least = current[touched], self._order, min(least, self._cost())
+            else:
+                current[touched], self._order[:], self._position[order] = best[touched], order, np.arange(self._size)
+
+    def _perturb(self, rule: int) -> None:
+        """Swaps a few pairs of variables: any two, or two that are close in the graph."""
+        node = self._ranked[self._random.integers(self._size)]
+        for _ in range(self._random.integers(1, 4)):
+            parents = self._families["parent"][node, : self._families["parents"][node]]
+            choices = parents if len(parents) and self._random.random() < 0.7 else self._ranked
+            other = choices[self._random.integers(len(choices))]
+            self._move(rule, np.array([node, other]), self._position[[other, node]])
+            node = other

@@ -1,0 +1,8 @@
+"""Graphs with named nodes: DAGs, their equivalence classes, and mixed graphs."""
+
+from jgscm.graph.base import Graph
+from jgscm.graph.dag import CPDAG, DAG
+from jgscm.graph.distances import Comparison, compare
+from jgscm.graph.marks import Mark
+
+__all__ = ["CPDAG", "DAG", "Comparison", "Graph", "Mark", "compare"]

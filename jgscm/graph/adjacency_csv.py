@@ -1,0 +1,60 @@
+"""Benchpress's adjacency CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+# A spreadsheet would run such a name as a formula, so it is written behind an apostrophe.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def write(nodes: Sequence[str], adjacency: np.ndarray) -> str:
+    text = io.StringIO()
+    header = ["'" * bool(_FORMULA.match(name)) + name for name in nodes]
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
+        [header, *adjacency.astype(int).tolist()]
+    )
+    return text.getvalue()
+
+
+def read(path: Path) -> tuple[np.ndarray, list[str]]:
+    """The matrix and the names."""
+    try:
+        lines = _rows(path.read_bytes().decode("utf-8-sig"))
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise ValueError(f"{path} is not a CSV file in UTF-8 ({error}). Save it as one.") from error
+    if not lines:
+        raise ValueError(f"{path} is empty, but an adjacency CSV starts with the names of its nodes.")
+    (_, header), *body = lines
+    labelled = len(header) == len(body) + 1 and not header[0]
+    names = header[labelled:]
+    if len(names) != len(body):
+        raise ValueError(
+            f"{path} has {len(names)} names in its first row and {len(body)} rows below it. An adjacency CSV has a "
+            "header, one row for each name, and nothing else."
+        )
+    if labelled:
+        if sorted(row[0] for _, row in body) != sorted(names):
+            raise ValueError(f"The first column of {path} must hold the same names as its header, or be left out.")
+        body.sort(key=lambda line: names.index(line[1][0]))
+    matrix = np.zeros((len(names), len(names)))
+    for i, (number, row) in enumerate(body):
+        if len(row) != len(header):
+            raise ValueError(f"Line {number} of {path} has {len(row)} cells, but the header has {len(header)}.")
+        for j, cell in enumerate(row[labelled:]):
+            if not (digit := re.fullmatch(r"\s*([01])(?:[.,]0*)?\s*", cell)):
+                raise ValueError(f"Line {number} of {path} has {cell!r} under {names[j]!r}, where 0 or 1 belongs.")
+            matrix[i, j] = int(digit[1])
+    return matrix, [name.removeprefix("'") if _FORMULA.match(name) else name for name in names]
+
+
+def _rows(text: str) -> list[tuple[int, list[str]]]:
+    # The last row has numbers to show the delimiter, whereas a name may contain any of them.
+    last = text.strip().rpartition("\n")[2]
+    delimiter = next((mark for mark in "\t;" if mark in last), ",")
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    return [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
