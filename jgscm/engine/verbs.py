@@ -1,5 +1,6 @@
 """`solve` and `sample`."""
 
+import functools
 import numbers
 from collections.abc import Iterable
 from typing import Any
@@ -17,6 +18,7 @@ from jgscm.engine.results import Solution
 from jgscm.engine.solver import solver_for
 from jgscm.engine.status import Status
 from jgscm.engine.traced import solve_traced
+from jgscm.model.backed import Backed
 from jgscm.model.base import Model, Signature
 from jgscm.model.domain import real
 from jgscm.model.protocols import Generative
@@ -53,6 +55,9 @@ def solve(
         >>> solve(decay, {"k": [1.0, 3.0]}).values["x"].tolist()
         [1.0, 3.0]
     """
+    if isinstance(model, Backed):
+        model = model if exogenous is None else model.with_exogenous(exogenous)
+        return model.solution(functools.partial(solve, options=options), outputs)
     return _solution(Inputs(model, exogenous, "solve"), outputs, options)
 
 
@@ -73,6 +78,8 @@ def sample(
     """
     if not isinstance(n, numbers.Real) or not 0 <= n <= _MOST_DRAWS or n != int(n):  # pyright: ignore
         raise ValueError(f"`n` must be a whole number from 0 to {_MOST_DRAWS:,}, and static under jit, but is {n!r}.")
+    if isinstance(model, Backed):
+        return model.solution(functools.partial(sample, key=key, n=n, options=options), outputs)
     if isinstance(model, Generative):
         return _generated(model, checked_key(key), int(n), outputs)
     return _solution(Inputs(model, None, "sample", checked_key(key), int(n)), outputs, options)

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 Target = frozenset[str]
 
@@ -27,6 +27,40 @@ class ActivationSet(abc.ABC):
     @abc.abstractmethod
     def names(self) -> Target:
         """The variables that the rule mentions."""
+
+    @abc.abstractmethod
+    def given(self, name: str, held: bool) -> "ActivationSet":
+        """The targets among the other variables that belong to this set when `name` is held too, or is not."""
+
+    def example(self, variables: Collection[str]) -> Target | None:
+        """A member made of `variables`, or None if there is none. It branches only on names that the rule mentions."""
+        stack, seen = [(self, frozenset(), frozenset(variables))], set()
+        while stack:
+            rule, held, undecided = stack.pop()
+            if rule == never or (rule, len(undecided)) in seen:
+                continue
+            if rule.admits(frozenset()):
+                return held
+            # An excluded name has one branch only, so it goes first.
+            parts = rule.parts if isinstance(rule, _Junction) and rule.symbol == "&" else ()
+            excluded = (part.names & undecided for part in parts if isinstance(part, _Unless))
+            if names := next(filter(None, excluded), rule.names & undecided):
+                name = min(names)
+                stack += [(rule.given(name, True), held | {name}, undecided - {name})]
+                stack += [(rule.given(name, False), held, undecided - {name})]
+            elif undecided and rule.admits(stranger := frozenset([min(undecided)])):
+                return held | stranger
+            seen.add((rule, len(undecided)))
+        return None
+
+    def simplified(self, variables: Collection[str]) -> "ActivationSet":
+        """The same targets among `variables`, as `never` or `unless(...)` where they can be written so."""
+        if isinstance(self, _Unless):
+            return self
+        if self.example(variables) is None:
+            return never
+        plain = unless(*(name for name in self.names if not self.admits(frozenset([name]))))
+        return plain if ((self & ~plain) | (plain & ~self)).example(variables) is None else self
 
     def do(self, target: str | Iterable[str]) -> "ActivationSet":
         """The set after intervening on I (Definition 5): it holds B exactly when this one holds B ∪ I."""
@@ -60,6 +94,9 @@ class _Unless(ActivationSet):
     def names(self) -> Target:
         return self.excluded
 
+    def given(self, name: str, held: bool) -> ActivationSet:
+        return never if held and name in self.excluded else _Unless(self.excluded - {name})
+
     def __repr__(self) -> str:
         return f"unless({', '.join(map(repr, sorted(self.excluded)))})" if self.excluded else "always"
 
@@ -75,6 +112,9 @@ class _OnlyUnder(ActivationSet):
     def names(self) -> Target:
         return frozenset().union(*self.targets)
 
+    def given(self, name: str, held: bool) -> ActivationSet:
+        return _OnlyUnder(frozenset(target - {name} for target in self.targets if (name in target) == held))
+
     def __repr__(self) -> str:
         return f"only_under({', '.join(map(_written, sorted(self.targets, key=sorted)))})"
 
@@ -85,10 +125,14 @@ class _Junction(ActivationSet):
     parts: tuple[ActivationSet, ...]
 
     @classmethod
-    def of(cls, symbol: str, *sets: ActivationSet) -> "_Junction":
+    def of(cls, symbol: str, *sets: ActivationSet) -> ActivationSet:
         # Kept flat, so that a chain of hundreds of `&` does not nest.
         groups = (s.parts if isinstance(s, _Junction) and s.symbol == symbol else (s,) for s in sets)
-        return cls(symbol, tuple(part for group in groups for part in group))
+        neutral, decisive = (always, never) if symbol == "&" else (never, always)
+        parts = dict.fromkeys(part for group in groups for part in group if part != neutral)
+        if decisive in parts:
+            return decisive
+        return cls(symbol, tuple(parts)) if len(parts) > 1 else next(iter(parts), neutral)
 
     def admits(self, target: Target) -> bool:
         return (all if self.symbol == "&" else any)(part.admits(target) for part in self.parts)
@@ -96,6 +140,9 @@ class _Junction(ActivationSet):
     @property
     def names(self) -> Target:
         return frozenset().union(*(part.names for part in self.parts))
+
+    def given(self, name: str, held: bool) -> ActivationSet:
+        return _Junction.of(self.symbol, *(part.given(name, held) for part in self.parts))
 
     def __repr__(self) -> str:
         return "(" + f" {self.symbol} ".join(map(repr, self.parts)) + ")"
@@ -112,6 +159,10 @@ class _Complement(ActivationSet):
     def names(self) -> Target:
         return self.inner.names
 
+    def given(self, name: str, held: bool) -> ActivationSet:
+        inner = self.inner.given(name, held)
+        return never if inner == always else always if inner == never else _Complement(inner)
+
     def __repr__(self) -> str:
         return f"(~{self.inner!r})"
 
@@ -127,6 +178,12 @@ class _After(ActivationSet):
     @property
     def names(self) -> Target:
         return self.inner.names | self.done
+
+    def given(self, name: str, held: bool) -> ActivationSet:
+        inner = self.inner
+        for done in self.done:
+            inner = inner.given(done, True)
+        return inner if name in self.done else inner.given(name, held)
 
     def do(self, target: str | Iterable[str]) -> ActivationSet:
         return _After(self.inner, self.done | as_target(target))
@@ -146,3 +203,4 @@ def only_under(*targets: str | Iterable[str]) -> ActivationSet:
 
 
 always = unless()
+never = only_under()

@@ -87,6 +87,21 @@ class GSCM(Model):
             for name, c in zip(self._constraint_names, self.functions, strict=True)
         }
 
+    def replace(self, name: str, constraint: Constraint | Callable[[Any], Any] | None) -> "GSCM":
+        """The model with another constraint in place of the named one, or without it if that is None.
+
+        A bare function keeps the old activation set.
+        """
+        constraints = dict(zip(self._constraint_names, self.functions, strict=True))
+        if name not in constraints:
+            raise ValueError(unknown_name("Cannot replace", name, "constraints", constraints))
+        if constraint is None:
+            del constraints[name]
+        else:
+            is_whole = isinstance(constraint, Constraint)
+            constraints[name] = constraint if is_whole else Constraint(constraint, constraints[name].active)
+        return GSCM(self.signature.variable_domains, constraints).with_inputs_of(self)
+
     def residuals(self, values: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
         """The value of each active constraint for one draw. `values` holds every variable, targets too."""
         draw = self._draw(values, exogenous)

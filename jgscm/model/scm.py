@@ -8,6 +8,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jgscm.model.activation import unless
 from jgscm.model.base import Arrays, Model, Signature, declare
@@ -97,6 +98,15 @@ class SCM(Model):
 
     def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
         return list(self._replace("_doses", {}).residuals(values, exogenous).values())
+
+    def replace(self, variable: str, equation: Callable[[Any], Any]) -> "SCM":
+        """The model with another structural equation for `variable`, in place of its old one and of any dose."""
+        domains = self.signature.variable_domains
+        name = self.signature.resolve(variable, domains, "Cannot replace the equation of", "variables")
+        equations = {own: function.original for own, function in zip(domains, self.functions, strict=True)}
+        shapes = {own: np.zeros(domain.shape) for own, domain in self.signature.exogenous}
+        released = self._replace("_doses", {own: dose for own, dose in self._doses.items() if own != name})
+        return SCM(equations | {name: equation}, shapes, domains).with_inputs_of(released)
 
     def to_gscm(self) -> GSCM:
         """The GSCM with the same solutions under every intervention (Lemma 2).

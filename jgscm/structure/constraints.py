@@ -32,7 +32,7 @@ class Constraints:
         """With the `rounding` of a reduced plan, makes the unreduced one that reads the same rows."""
         parts, graph = system.expressions, system.expressions.graph
         self.system, self.rounding = system, rounding or Rounding(parts)
-        found = Presolved() if parts.opaque or rounding else presolve(parts)
+        found = Presolved() if parts.opaque or rounding else presolve(graph, parts.unknowns, parts.equations)
         self.reduced = bool(found.values or found.leftovers)
         positions = [j for j, unknown in enumerate(parts.unknowns) if unknown not in found.values]
         self.size, self.bounds = len(positions), system.bounds[positions]

@@ -4,9 +4,8 @@ import collections
 import dataclasses
 
 from jgscm.numerics.calculus import magnitudes
-from jgscm.numerics.expressions import Node, bits, substituted
+from jgscm.numerics.expressions import Graph, Node, bits, substituted
 from jgscm.structure.reduction import Row, eliminate
-from jgscm.structure.system import Expressions
 from jgscm.structure.terms import FIXED, Algebra, Powers
 
 _LEAST_PIVOT = 1e-7  # as a share of the terms that it is made of
@@ -29,8 +28,8 @@ class Presolved:
     used: set[int] = dataclasses.field(default_factory=set)
 
 
-def presolve(expressions: Expressions) -> Presolved:
-    solver = _Presolver(expressions)
+def presolve(graph: Graph, unknowns: list[Node], equations: list[Node]) -> Presolved:
+    solver = _Presolver(graph, unknowns, equations)
     solver.solve_singly()
     while solver.solve_jointly():
         solver.solve_singly()
@@ -42,16 +41,16 @@ def presolve(expressions: Expressions) -> Presolved:
 
 
 class _Presolver:
-    def __init__(self, expressions: Expressions) -> None:
+    def __init__(self, graph: Graph, unknowns: list[Node], equations: list[Node]) -> None:
         self.found = Presolved()
-        self._equations, self._unknowns = expressions.equations, expressions.unknowns
-        self._algebra = Algebra(expressions.graph)
-        self._open = (1 << len(self._unknowns)) - 1
+        self._equations = equations
+        self._algebra = Algebra(graph)
+        self._open = sum(unknown.support for unknown in unknowns)
         self._waiting = collections.deque(range(len(self._equations)))
         self._readers = collections.defaultdict(list)
         for number, equation in enumerate(self._equations):
-            for j in bits(equation.support):
-                self._readers[self._unknowns[j]].append(number)
+            for j in bits(equation.support & self._open):
+                self._readers[j].append(number)
 
     def solve_singly(self) -> None:
         """Uses each equation of the form a x + b or a / x + b in its one open unknown."""
@@ -105,7 +104,7 @@ class _Presolver:
     def _settle(self, unknown: Node, value: Node) -> None:
         self.found.values[unknown] = substituted([value], self.found.values)[0]
         self._open &= ~unknown.support
-        self._waiting.extend(self._readers[unknown])
+        self._waiting.extend(self._readers[unknown.support.bit_length() - 1])
 
 
 def _sole_unknown(powers: Powers) -> tuple[Node, int] | None:
