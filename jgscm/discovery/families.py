@@ -38,6 +38,7 @@ def family_type(capacity: int) -> np.dtype:
             ("pool", "i8"),
             ("rows", "f8"),
             ("toll", "f8"),  # the cost of a block
+            ("fee", "f8"),  # the cost of a parent
             ("noise", "f8"),  # the noise variance if it is given, or else 0
             ("cost", "f8"),
             ("variance", "f8"),
@@ -64,7 +65,7 @@ def family_type(capacity: int) -> np.dtype:
 def copy(source: Any, target: Any) -> None:
     target.node, target.pool, target.rows, target.toll = source.node, source.pool, source.rows, source.toll
     target.noise, target.cost, target.variance, target.worth = source.noise, source.cost, source.variance, source.worth
-    target.parents, target.blocks = source.parents, source.blocks
+    target.parents, target.blocks, target.fee = source.parents, source.blocks, source.fee
     for i in range(source.parents):
         target.parent[i], target.block[i] = source.parent[i], source.block[i]
     for k in range(source.blocks):
@@ -131,7 +132,8 @@ def refit(family: Any, covariances: Any) -> None:
         family.weight[k] = matrix[k, size]
     family.variance = matrix[size, size]
     misfit = family.variance / family.noise if family.noise else math.log(family.variance)
-    family.cost = family.rows * misfit + family.toll * size if family.variance > 0 else math.inf
+    charges = family.toll * size + family.fee * family.parents
+    family.cost = family.rows * misfit + charges if family.variance > 0 else math.inf
     least = (1 - _HOPEFUL) * family.toll / family.rows
     family.worth = family.noise * least if family.noise else -family.variance * math.expm1(-least)
 
@@ -151,10 +153,10 @@ def move(family: Any, covariances: Any, parent: int, source: int, target: int) -
 
 
 @kernel
-def _change(family: Any, variance: float, blocks: int) -> float:
-    """The change in cost for changes in the variance and in the number of blocks."""
+def _change(family: Any, variance: float, blocks: int, parents: int) -> float:
+    """The change in cost for changes in the variance and in the numbers of blocks and of parents."""
     misfit = variance / family.noise if family.noise else math.log1p(variance / family.variance)
-    return family.rows * misfit + family.toll * blocks
+    return family.rows * misfit + family.toll * blocks + family.fee * parents
 
 
 @kernel
@@ -218,7 +220,8 @@ def scan(
         for target in range(OUT, 0 if rule == PLAIN else source if lonely == NOTHING else blocks):
             if target != source and (lonely == NOTHING or lonely == source):  # noqa: SIM109 (compiles faster)
                 gap, spread, _ = _contrast(family, source, target)
-                change = _change(family, gap * gap / spread, integer(-1))
+                dropped = family.members[source] if target == OUT else 0
+                change = _change(family, gap * gap / spread, integer(-1), integer(-dropped))
                 if change < best[0]:
                     best = (change, integer(NOTHING), source, target)
     first, last = (0, len(position)) if only == NOTHING else (only, only + 1)
@@ -232,7 +235,7 @@ def scan(
             continue
         rest, link = _project(family, covariance, candidate)
         if lonely == NOTHING and link * link > family.worth * rest > 0:
-            change = _change(family, -link * link / rest, integer(1))
+            change = _change(family, -link * link / rest, integer(1), integer(source == OUT))
             if rule == PROPER:
                 _remember(family, change, candidate, blocks)
             elif change < best[0]:
@@ -243,11 +246,12 @@ def scan(
             gap, spread, along = _contrast(family, source, target)
             slack = 1 - along
             variance = (gap * gap * rest + 2 * gap * link * slack - link * link * spread) / (rest * spread + slack**2)
+            joined = integer(source == OUT) - integer(target == OUT)
             if rule == PROPER and company == 2:
                 if variance < 2 * family.worth:
-                    _remember(family, _change(family, variance, integer(0)), candidate, target)
-            elif variance < 0 or lonely != NOTHING:
-                change = _change(family, variance, integer(0))
+                    _remember(family, _change(family, variance, integer(0), joined), candidate, target)
+            elif variance < 0 or target == OUT or lonely != NOTHING:
+                change = _change(family, variance, integer(0), joined)
                 if change < best[0]:
                     best = (change, candidate, source, target)
     return best

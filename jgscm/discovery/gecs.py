@@ -2,6 +2,9 @@
 
 import collections
 import dataclasses
+import math
+import numbers
+import warnings
 from typing import Any, Literal
 
 from jgscm.discovery.families import FREE, PLAIN, PROPER
@@ -14,6 +17,7 @@ from jgscm.gaussian.score import GaussianScore
 from jgscm.graph.base import Graph
 
 _EXACT_BY_DEFAULT = 13
+_MOST_FOR_BIC_ALONE = 20
 _MOST_COLUMNS = {"exact": 14, "greedy": 40}
 
 
@@ -26,34 +30,47 @@ class GECS(GaussianSearch):
     the columns' units, which are never changed. Interventions must be hard ones.
 
     Args:
-        penalty: 1 is the textbook BIC. Beyond about 20 columns, 2 gives far fewer false edges.
+        penalty: The price of a colour. 1 is the textbook BIC.
+        edge_penalty: A further price for each edge, in the same unit. BIC has none, so an edge joins a block for free,
+            and blocks of many tiny false edges win. Use 1 to recover a graph. The default is 0, with a warning beyond
+            20 columns.
         strategy: "exact" finds the global optimum, for up to 14 columns. "order" searches over causal orders, with
             restarts. "greedy" is the published search, for up to 40 columns, and often ends at a poor local optimum.
             The default is "exact" for up to 13 columns (12 with `single_edges`), and "order" beyond.
         single_edges: Allows blocks of one edge too, so that every plain DAG is a candidate. The result scores at least
             as high as `OrderSearch` with the same settings, and its `.graph` leaves reversible edges undirected.
-        restarts: How often "order" perturbs its best order. The default is 100 and 3 for each column.
+        restarts: How often "order" perturbs its best order. The default is 100 and 3 for each column, and fewer for
+            graphs of more than about 300 edges.
         seed: Of the perturbations.
     """
 
+    edge_penalty: float | None = None
     strategy: Literal["exact", "order", "greedy"] | None = None
     single_edges: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.edge_penalty, numbers.Real | None) or not 0 <= (self.edge_penalty or 0) < math.inf:
+            raise ValueError(f"`edge_penalty` must be a number, 0 or more, but is {self.edge_penalty!r}.")
         if self.strategy not in (None, "exact", "order", "greedy"):
             raise ValueError(f"`strategy` must be 'exact', 'order', 'greedy' or None, but is {self.strategy!r}.")
         if self.strategy == "greedy" and self.single_edges:
             raise ValueError("The greedy moves keep two edges or more in each block, so they take no `single_edges`.")
 
     def search(self, data: Any) -> Discovery:
-        score = self.score_of(data)
+        score = dataclasses.replace(self.score_of(data), edge_penalty=self.edge_penalty or 0.0)
         size = len(score.names)
         strategy = self.strategy or ("exact" if size <= _EXACT_BY_DEFAULT - self.single_edges else "order")
         if size > _MOST_COLUMNS.get(strategy, size):
             raise ValueError(
                 f"The {strategy} strategy takes up to {_MOST_COLUMNS[strategy]} columns, but the data has {size}. Use "
                 "GECS(strategy='order')."
+            )
+        if self.edge_penalty is None and size > _MOST_FOR_BIC_ALONE:
+            warnings.warn(
+                f"With {size} columns, the best BIC comes with many false edges. GECS(edge_penalty=1) avoids them and "
+                "is faster; GECS(edge_penalty=0) maximises BIC without this warning.",
+                stacklevel=3,
             )
         families = self._families(score, strategy)
         model = fit_of(score, families).model

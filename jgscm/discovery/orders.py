@@ -7,6 +7,7 @@ from jgscm.discovery.reinsertion import ACTIVE, BEST, SCRATCH, STAY, TOUCHED, re
 from jgscm.gaussian.score import GaussianScore
 
 _FIRST_CAPACITY = 48
+_EFFORT = 4e7  # restarts times squared edges, to which the time of a search with blocks is proportional
 _MOVES_PER_CALL = 64  # Ctrl-C is heard between calls
 
 
@@ -55,7 +56,20 @@ class Orders:
         self._records = np.zeros(2 * self._size + SCRATCH, family_type(capacity))
         self._families = own = self._records[: self._size]
         own["node"], own["pool"], own["rows"] = np.arange(self._size), self._score.pool, self._score.rows
-        own["toll"] = 2 * self._score.price
+        own["toll"], own["fee"] = 2 * self._score.price, 2 * self._score.edge_price
+
+    def _make_room(self) -> bool:
+        """Enlarges the records if a family has filled its own. Their regressions must then be fitted anew."""
+        former = self._families
+        capacity = former["parent"].shape[1] - 1
+        if former["parents"].max() < capacity:
+            return False
+        self._allocate(2 * capacity)
+        for field in ("parents", "blocks", "noise"):
+            self._families[field] = former[field]
+        for field in ("parent", "block"):
+            self._families[field][:, : capacity + 1] = former[field]
+        return True
 
     def families(self) -> list[list[list[int]]]:
         """Each variable's parents, in blocks."""
@@ -70,23 +84,18 @@ class Orders:
 
         Args:
             rule: What blocks may be.
-            restarts: The default grows with the number of variables.
+            restarts: The default grows with the number of variables, and is cut for a dense graph with blocks.
             noise: The noise variance of all variables, or 0 if each has its own.
         """
         self._families["noise"] = noise
         self._settle(rule)
-        self._iterate(rule, 100 + 3 * self._size if restarts is None else restarts)
+        self._iterate(rule, self._default_restarts(rule) if restarts is None else restarts)
         self._settle(rule)
-        former = self._families
-        capacity = former["parent"].shape[1] - 1
-        if former["parents"].max() < capacity:
-            return self
-        self._allocate(4 * capacity)
-        for field in ("parents", "blocks"):
-            self._families[field] = former[field]
-        for field in ("parent", "block"):
-            self._families[field][:, : capacity + 1] = former[field]
-        return self.search(rule, restarts, noise)
+        return self
+
+    def _default_restarts(self, rule: int) -> int:
+        wanted, edges = 100 + 3 * self._size, self._families["parents"].sum()
+        return wanted if rule == PLAIN else min(wanted, int(_EFFORT / (1 + edges) ** 2))
 
     def _cost(self) -> float:
         return self._families["cost"].sum()
@@ -110,9 +119,9 @@ class Orders:
         while True:
             self._move(rule, self._ranked, STAY)
             self._descend(rule)
-            if not self._cost() < cost - TOLERANCE:
+            former, cost = cost, self._cost()
+            if not self._make_room() and not cost < former - TOLERANCE:
                 return
-            cost = self._cost()
 
     def _iterate(self, rule: int, restarts: int) -> None:
         if self._size < 2 or not restarts:

@@ -31,7 +31,7 @@ def best_families(score: GaussianScore, smallest: int) -> list[list[list[int]]]:
         allowed = sum(1 << i for i in candidates)
         keys[0] = covariance[node, node]
         _enumerate(*tables, node, allowed, growth, floor, keys, codes[node], *_stack(size))
-        scores[node] = score.local(node, keys, 0)
+        scores[node] = score.local(node, keys, 0) - score.edge_price * sizes
     families = []
     for node, parents in enumerate(best_parent_sets(scores)):
         labels = codes[node, parents] >> _BITS * np.arange(size) & 2**_BITS - 1

@@ -62,7 +62,7 @@ def _estimate(
     moments = source.summarized()
     batch = moments.counts.shape[:-1]
     size = math.prod(batch)
-    fields = [jnp.reshape(field, (size, *field.shape[len(batch) :])) for field in jax.tree.leaves(moments)]
+    fields = [jnp.asarray(field).reshape(size, *field.shape[len(batch) :]) for field in jax.tree.leaves(moments)]
     numbers = math.prod(fields[2].shape[1:]) + sum(len(padding) * padding.size for padding in layout.padding)
     results = in_chunks(
         lambda indices: _estimate_each(layout, [take(field, indices) for field in fields], optimizer, factors, kept),

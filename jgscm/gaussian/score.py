@@ -15,9 +15,9 @@ Family = Sequence[Sequence[int]]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GaussianScore:
-    """The sum over variables of ℓ_j − penalty · (blocks_j + 1) / 2 · log n. Larger is better, and penalty 1 is BIC.
+    """The sum over variables of ℓ_j − (penalty · (blocks_j + 1) + edge_penalty · parents_j) / 2 · log n.
 
-    Each variable is judged on the rows in which it is not a target.
+    Larger is better, and the default penalties give BIC. Each variable is judged on the rows in which it is no target.
 
     Attributes:
         covariances: One matrix for each set of settings that some variable is judged on.
@@ -30,6 +30,7 @@ class GaussianScore:
     covariances: np.ndarray
     pool: np.ndarray
     rows: np.ndarray
+    edge_penalty: float = 0.0
 
     @classmethod
     def of(cls, data: Any, penalty: float = 1.0) -> "GaussianScore":
@@ -64,6 +65,11 @@ class GaussianScore:
         """What one parameter costs."""
         return -float(penalized(0, 1, self.moments.counts.sum(), self.penalty))
 
+    @property
+    def edge_price(self) -> float:
+        """What an edge costs apart from its weight."""
+        return self.price * self.edge_penalty / self.penalty
+
     def local(self, node: int, variance: Any, blocks: Any) -> Any:
         """A variable's term, for its residual variance on so many blocks."""
         return -self.rows[node] / 2 * (np.log(2 * np.pi * variance) + 1) - self.price * (blocks + 1)
@@ -79,7 +85,8 @@ class GaussianScore:
         return covariance[node, node] - cross @ np.linalg.solve(sums @ covariance[parents][:, parents] @ sums.T, cross)
 
     def family(self, node: int, family: Family) -> float:
-        return float(self.local(node, self.variance(node, family), len(family)))
+        edges = sum(map(len, family))
+        return float(self.local(node, self.variance(node, family), len(family))) - self.edge_price * edges
 
     def total(self, families: Sequence[Family]) -> float:
         return sum(self.family(node, family) for node, family in enumerate(families))

@@ -46,7 +46,7 @@ def read(path: Path) -> tuple[np.ndarray, list[str]]:
         if len(row) != len(header):
             raise ValueError(f"Line {number} of {path} has {len(row)} cells, but the header has {len(header)}.")
         for j, cell in enumerate(row[labelled:]):
-            if not (digit := re.fullmatch(r"\s*([01])(?:[.,]0*)?\s*", cell)):
+            if not (digit := re.fullmatch(r"\s*([01])(?:[.,]0*)?(?:[eE][+-]?0+)?\s*", cell)):
                 raise ValueError(f"Line {number} of {path} has {cell!r} under {names[j]!r}, where 0 or 1 belongs.")
             matrix[i, j] = int(digit[1])
     return matrix, [name.removeprefix("'") if _FORMULA.match(name) else name for name in names]
@@ -57,4 +57,7 @@ def _rows(text: str) -> list[tuple[int, list[str]]]:
     last = text.strip().rpartition("\n")[2]
     delimiter = next((mark for mark in "\t;" if mark in last), ",")
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
+    lines = [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
+    while lines and not any(row[-1].strip() for _, row in lines):  # a delimiter ends each line
+        lines = [(number, row[:-1]) for number, row in lines]
+    return lines

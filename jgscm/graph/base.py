@@ -202,6 +202,8 @@ class Graph:
     @classmethod
     def from_numpy(cls, adjacency: Any, nodes: Iterable[str] | None = None) -> Self:
         """The graph with i → j where `adjacency[i, j]` is not zero, and i — j where both are not."""
+        if hasattr(adjacency, "loc") and set(adjacency.index) == set(adjacency.columns):
+            adjacency = adjacency.loc[adjacency.columns]
         matrix = np.asarray(adjacency, float)
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or np.isnan(matrix).any():
             raise ValueError(f"An adjacency matrix is square and has no NaN, but got one of shape {matrix.shape}.")

@@ -8,12 +8,14 @@ import numpy as np
 from jgscm.graph.base import Graph
 from jgscm.graph.marks import ENDS, Mark
 from jgscm.graph.orientation import topological_order
+from jgscm.plot.layout import PLAIN
+from jgscm.plot.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_NODES = 200
-_PLAIN = "#555555"
+_GREY = "#555555"
 _RADIUS = 0.42  # of a node, in inches
 
 
@@ -43,17 +45,17 @@ def graph(subject: Any, title: str | None = None) -> "Figure":
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()
     if title:
-        figure.suptitle(title, y=0.995, parse_math=False)
+        figure.suptitle(title, y=0.995, **PLAIN)
     for name, place in places.items():
         center = place.real, place.imag
-        axes.add_patch(Circle(center, _RADIUS, facecolor="white", edgecolor=inks.get(name, _PLAIN), linewidth=1.5))
-        axes.text(*center, textwrap.fill(name, 11), ha="center", va="center", fontsize=9, parse_math=False)
+        axes.add_patch(Circle(center, _RADIUS, facecolor="white", edgecolor=inks.get(name, _GREY), linewidth=1.5))
+        axes.text(*center, textwrap.fill(printable(name, 40), 11), ha="center", va="center", fontsize=9, **PLAIN)
     for a, symbol, b in shown.edges:
         step = _RADIUS * (places[b] - places[a]) / abs(places[b] - places[a])
         ends = [(point.real, point.imag) for point in (places[a] + step, places[b] - step)]
         first, second = ENDS[symbol]
         style = "<|" * (first == Mark.ARROW) + "-" + "|>" * (second == Mark.ARROW)
-        ink = inks.get((a, b), _PLAIN)
+        ink = inks.get((a, b), _GREY)
         axes.add_patch(FancyArrowPatch(*ends, arrowstyle=style, mutation_scale=14, color=ink, linewidth=1.3))
         for end in (end for end, mark in zip(ends, (first, second), strict=True) if mark == Mark.CIRCLE):
             axes.add_patch(Circle(end, 0.05, facecolor="white", edgecolor=ink, zorder=3))
