@@ -35,14 +35,18 @@ def cold_and_warm(run, *arguments):
     return first, min(timed(run, *arguments)[0] for _ in range(3)), result
 
 
-def numpy_fitter(model):
-    """From a covariance to the weights and variances of a BPEC-DAG, with all bookkeeping done beforehand."""
+def numpy_fitters(model):
+    """To a BPEC-DAG's weights and variances from rows, and from a covariance, with the bookkeeping done beforehand."""
     regressions = []
     for node, name in enumerate(model.variables):
         blocks = [[cause for cause, _ in edges] for edges in model.edge_classes if edges[0][1] == name]
         regressions.append((node, np.array([np.isin(model.variables, block) for block in blocks], float)))
 
-    def fit(covariance):
+    def from_rows(table):
+        centered = table - table.mean(0)
+        return [np.linalg.lstsq(centered @ sums.T, centered[:, node]) for node, sums in regressions if len(sums)]
+
+    def from_covariance(covariance):
         weights, variances = [], covariance.diagonal().copy()
         for node, sums in regressions:
             if len(sums):
@@ -51,23 +55,22 @@ def numpy_fitter(model):
                 variances[node] -= weights[-1] @ products[:, node]
         return weights, variances
 
-    return fit
+    return from_rows, from_covariance
 
 
 def fits(count=10_000, rows=1_000):
     model = random_bpec(20, 4)
-    data, fit_one, generator = simulated(model, rows), numpy_fitter(model), np.random.default_rng(0)
+    data, (from_rows, fit_one), generator = simulated(model, rows), numpy_fitters(model), np.random.default_rng(0)
     table = data.to_numpy()
 
-    def numpy_bootstrap():
-        return [fit_one(np.cov(table[generator.integers(rows, size=rows)].T, bias=True)) for _ in range(count)]
+    def numpy_bootstrap(fit):
+        return [fit(table[generator.integers(rows, size=rows)]) for _ in range(count)]
 
     first, ours, _ = cold_and_warm(lambda: jgscm.fit(model, bootstrap(data, 0, count)))
-    theirs, _ = timed(numpy_bootstrap)
-    print(
-        f"{count:,} bootstrap fits, resampling included: {ours:.3f} s ({first:.2f} s cold) against NumPy's "
-        f"{theirs:.2f} s, {theirs / ours:.1f}× (goal 20×)"
-    )
+    print(f"{count:,} bootstrap fits, resampling included: {ours:.3f} s, {first:.2f} s cold")
+    for label, fit in {"lstsq": from_rows, "covariances": lambda x: fit_one(np.cov(x.T, bias=True))}.items():
+        theirs, _ = timed(numpy_bootstrap, fit)
+        print(f"  a NumPy loop over {label}: {theirs:.2f} s, {theirs / ours:.1f}× (goal 20×)")
     moments = bootstrap(data, 0, count)
     _, ours, found = cold_and_warm(jgscm.fit, model, moments)
     theirs, expected = timed(lambda: [fit_one(covariance) for covariance in moments.covariances[:, 0]])

@@ -38,7 +38,7 @@ class GECS(GaussianSearch):
             restarts. "greedy" is the published search, for up to 40 columns, and often ends at a poor local optimum.
             The default is "exact" for up to 13 columns (12 with `single_edges`), and "order" beyond.
         single_edges: Allows blocks of one edge too, so that every plain DAG is a candidate. The result scores at least
-            as high as `OrderSearch` with the same settings, and its `.graph` leaves reversible edges undirected.
+            as high as the best plain DAG found, and its `.graph` leaves reversible edges undirected.
         restarts: How often "order" perturbs its best order. The default is 100 and 3 for each column, and fewer for
             graphs of more than about 300 edges.
         seed: Of the perturbations.

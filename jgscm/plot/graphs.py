@@ -28,6 +28,7 @@ def graph(subject: Any, title: str | None = None) -> "Figure":
     """
     from matplotlib.figure import Figure
     from matplotlib.patches import Circle, FancyArrowPatch
+    from matplotlib.path import Path
 
     coloring = getattr(subject, "coloring", None)
     shown = coloring.graph if coloring else subject
@@ -51,12 +52,16 @@ def graph(subject: Any, title: str | None = None) -> "Figure":
         axes.add_patch(Circle(center, _RADIUS, facecolor="white", edgecolor=inks.get(name, _GREY), linewidth=1.5))
         axes.text(*center, textwrap.fill(printable(name, 40), 11), ha="center", va="center", fontsize=9, **PLAIN)
     for a, symbol, b in shown.edges:
-        step = _RADIUS * (places[b] - places[a]) / abs(places[b] - places[a])
-        ends = [(point.real, point.imag) for point in (places[a] + step, places[b] - step)]
+        # Bent towards the centre, an edge clears the nodes that lie between its ends.
+        neighbours = abs(places[a] - places[b]) < 1.01 * 2 * ring * np.sin(np.pi / len(order))
+        bend = (places[a] + places[b]) / 2 * (1 if neighbours else 1 - _RADIUS / ring)
+        points = [place + _RADIUS * (bend - place) / abs(bend - place) for place in (places[a], places[b])]
+        ends = [(point.real, point.imag) for point in points]
+        path = Path([ends[0], (bend.real, bend.imag), ends[1]], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
         first, second = ENDS[symbol]
         style = "<|" * (first == Mark.ARROW) + "-" + "|>" * (second == Mark.ARROW)
         ink = inks.get((a, b), _GREY)
-        axes.add_patch(FancyArrowPatch(*ends, arrowstyle=style, mutation_scale=14, color=ink, linewidth=1.3))
+        axes.add_patch(FancyArrowPatch(path=path, arrowstyle=style, mutation_scale=14, color=ink, linewidth=1.3))
         for end in (end for end, mark in zip(ends, (first, second), strict=True) if mark == Mark.CIRCLE):
             axes.add_patch(Circle(end, 0.05, facecolor="white", edgecolor=ink, zorder=3))
     return figure

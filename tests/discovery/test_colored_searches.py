@@ -90,10 +90,13 @@ def test_the_greedy_search_ends_where_no_change_of_one_block_helps():
         found, score = discover(data, GECS(strategy="greedy")), scorer([(data, [])])
         assert found.model.coloring.is_bpec
         assert_allclose(found.score, fit(found.model, data).bic)
+        blocks, nearby = set(map(frozenset, found.model.edge_classes)), []
         for families in blocked_colorings(NAMES, 2):
-            other = ColoredDAG(edge_colors(NAMES, families), nodes=NAMES)
-            if len(other.graph.directed_edges ^ found.graph.directed_edges) == 1:
-                assert score(families) <= found.score + 1e-6
+            other = set(map(frozenset, ColoredDAG(edge_colors(NAMES, families), nodes=NAMES).edge_classes))
+            added, dropped = (frozenset().union(*part) for part in (other - blocks, blocks - other))
+            if len(added ^ dropped) == 1 or (len(other ^ blocks) == 1 and len(added) <= 2):
+                nearby.append(score(families))
+        assert max(nearby) <= found.score + 1e-6
 
 
 @pytest.mark.parametrize("strategy", ["exact", "order"])

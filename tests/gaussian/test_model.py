@@ -67,6 +67,11 @@ def test_samples_have_the_moments_and_equal_those_of_the_scm():
     assert_allclose(jgscm.sample(held.to_scm(), KEY, 20).to_pandas(), draws.to_pandas()[:20], atol=1e-5)
 
 
+def test_the_scm_answers_what_a_unit_would_have_done():
+    noise = {"noise(X1)": 1.0, "noise(X2)": 0.5}  # of the unit with X1 = 1 and X2 = 4.5
+    assert_allclose(jgscm.solve(TALK.to_scm().do(X1=2.0), noise).values["X2"], 8.5)
+
+
 def test_doses_and_parameters_are_batches_with_paired_draws():
     values = jgscm.sample(TALK.do(X1=np.array([0.0, 1.0, 2.0])), KEY, 5).values["X2"]
     assert_allclose(np.diff(values, axis=0), np.full((2, 5), 4), rtol=1e-5)
