@@ -4,6 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jgscm.data.settings import Setting as Setting
+    from jgscm.data.table import Table as Table
+    from jgscm.discovery.result import Discovery as Discovery
+    from jgscm.discovery.verb import discover as discover
     from jgscm.engine.options import Options as Options
     from jgscm.engine.results import Solution as Solution
     from jgscm.engine.results import Trajectories as Trajectories
@@ -12,6 +16,13 @@ if TYPE_CHECKING:
     from jgscm.engine.status import Status as Status
     from jgscm.engine.verbs import sample as sample
     from jgscm.engine.verbs import solve as solve
+    from jgscm.fitting.result import Fit as Fit
+    from jgscm.fitting.verb import fit as fit
+    from jgscm.gaussian.model import ColoredDAG as ColoredDAG
+    from jgscm.gaussian.moments import Moments as Moments
+    from jgscm.graph.base import Graph as Graph
+    from jgscm.graph.dag import CPDAG as CPDAG
+    from jgscm.graph.dag import DAG as DAG
     from jgscm.io.antimony import read_antimony as read_antimony
     from jgscm.io.sbml import read_sbml as read_sbml
     from jgscm.model.activation import ActivationSet as ActivationSet
@@ -23,13 +34,29 @@ if TYPE_CHECKING:
     from jgscm.model.domain import nonnegative as nonnegative
     from jgscm.model.domain import positive as positive
     from jgscm.model.domain import real as real
+    from jgscm.model.events import Event as Event
     from jgscm.model.gscm import GSCM as GSCM
     from jgscm.model.gscm import Constraint as Constraint
+    from jgscm.model.network import reaction_network as reaction_network
     from jgscm.model.ode import ODE as ODE
+    from jgscm.model.scm import SCM as SCM
     from jgscm.model.spread import vary as vary
+    from jgscm.reasoning.derivation import derive as derive
+    from jgscm.reasoning.explanation import explain as explain
+    from jgscm.reasoning.marginalization import marginalize as marginalize
 
 # Each name is imported on first use, so that no call waits for a library that it does not need.
 _EXPORTS = {
+    "data.settings": ("Setting",),
+    "data.table": ("Table",),
+    "discovery.result": ("Discovery",),
+    "discovery.verb": ("discover",),
+    "fitting.result": ("Fit",),
+    "fitting.verb": ("fit",),
+    "gaussian.model": ("ColoredDAG",),
+    "gaussian.moments": ("Moments",),
+    "graph.base": ("Graph",),
+    "graph.dag": ("CPDAG", "DAG"),
     "engine.options": ("Options",),
     "engine.results": ("Solution", "Trajectories"),
     "engine.rodas": ("Rodas",),
@@ -40,17 +67,24 @@ _EXPORTS = {
     "io.sbml": ("read_sbml",),
     "model.activation": ("ActivationSet", "always", "only_under", "unless"),
     "model.domain": ("Domain", "interval", "nonnegative", "positive", "real"),
+    "model.events": ("Event",),
     "model.gscm": ("GSCM", "Constraint"),
+    "model.network": ("reaction_network",),
     "model.ode": ("ODE",),
+    "model.scm": ("SCM",),
     "model.spread": ("vary",),
+    "reasoning.derivation": ("derive",),
+    "reasoning.explanation": ("explain",),
+    "reasoning.marginalization": ("marginalize",),
 }
+_PACKAGES = ("data", "discovery", "gaussian", "graph", "paper", "plot", "reasoning")
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("jgscm.plot")
+    if name in _PACKAGES:
+        return importlib.import_module(f"jgscm.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'jgscm' has no attribute {name!r}")
     globals()[name] = value = getattr(importlib.import_module(f"jgscm.{_HOMES[name]}"), name)
@@ -58,4 +92,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "plot"]
+    return [*__all__, *_PACKAGES]

@@ -1,6 +1,13 @@
-"""Compares answers with the long-run outcomes of libroadrunner in the public BioModels folder."""
+"""Compares answers with the long-run outcomes of libroadrunner in the public BioModels folder.
 
+As a command it runs them all: python -m tests.corpus [NUMBER...]
+"""
+
+import collections
 import json
+import resource
+import sys
+import time
 
 import numpy as np
 
@@ -34,3 +41,27 @@ def disagreement(solution, case):
     if named := [name for name in case.get("unbounded", ()) if not np.isnan(solution.values[name])]:
         return f"a value for the unbounded {named[0]}"
     return None
+
+
+def main(numbers):
+    counts, first_results = collections.Counter(), {}
+    for name, cases in references().items():
+        if numbers and int(name[5:]) not in numbers:
+            continue
+        began, model = time.perf_counter(), read(name)
+        for case in cases:
+            solution = jgscm.solve(model.do(case["clamp"]))
+            first_results.setdefault(name, time.perf_counter() - began)
+            problem = disagreement(solution, case)
+            outcome = "wrongly SOLVED" if problem and solution.ok else "missed" if problem else "right"
+            counts[outcome if case["outcome"] in VERDICTS else "undecided in the reference"] += 1
+            if problem:
+                print(f"{name}, do({', '.join(case['clamp'])}): {problem}", flush=True)
+    seconds, memory = list(first_results.values()), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(dict(counts))
+    print(f"From file to first result: median {np.median(seconds):.1f} s, most {max(seconds):.1f} s; {memory:.1f} GB")
+    return counts["wrongly SOLVED"] > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main([int(number) for number in sys.argv[1:]]))

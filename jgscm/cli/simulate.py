@@ -46,7 +46,9 @@ def simulate(
         grid = numbers(f"0:{until}:{_POINTS}" if times is None else times, f"--times {times!r}")
         experiment = Experiment.read(model, do, set_)
         step("Integrating")
-        result = jgscm.simulate(experiment.model, grid, outputs=experiment.names(only), max_steps=max_steps)
+        result = jgscm.simulate(
+            experiment.model, grid, outputs=experiment.names(only), options=jgscm.Options(max_steps)
+        )
         report = Report(experiment, result)
         report.save(output, plot, step)
     if as_json:

@@ -14,6 +14,8 @@ import numpy as np
 
 from jgscm.model.values import Coordinate, Shape, shape_of
 
+_MOST_DRAWS = 2**32  # a draw's index is folded into the key as 32 bits
+
 
 def checked_key(key: Any) -> Any:
     """A typed JAX key from a key of either kind, or from a seed."""
@@ -25,6 +27,12 @@ def checked_key(key: Any) -> Any:
     if isinstance(key, numbers.Integral):
         return jax.random.key(int(key))
     raise TypeError(f"`key` must be one JAX key, such as jax.random.key(0), or a whole number, but is {key!r}.")
+
+
+def checked_count(n: Any) -> int:
+    if not isinstance(n, numbers.Real) or not 0 <= n <= _MOST_DRAWS or n != int(n):  # pyright: ignore
+        raise ValueError(f"`n` must be a whole number from 0 to {_MOST_DRAWS:,}, and static under jit, but is {n!r}.")
+    return int(n)  # pyright: ignore
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from jgscm.engine.draws import Sampler, stacked
 from jgscm.engine.inputs import Inputs
-from jgscm.engine.solver import STATUS, TRAITS, Solver
+from jgscm.engine.solver import STATUS, TRAITS
 from jgscm.model.values import Shape
 from jgscm.structure.system import System
 
@@ -23,7 +23,7 @@ _LEAST_CHUNK = 64
 Columns = tuple[tuple[int, Shape], ...]
 
 
-def solve_eagerly(inputs: Inputs, solver: Solver, columns: Columns) -> tuple[list[Any], Any, Any, dict[str, Any]]:
+def solve_eagerly(inputs: Inputs, solver: Any, columns: Columns) -> tuple[list[Any], Any, Any, dict[str, Any]]:
     """The chosen variables, the status, the traits and the drawn values, as NumPy arrays."""
     batch, dtype = inputs.batch, jax.dtypes.canonicalize_dtype(float)
     count = math.prod(batch)

@@ -12,7 +12,7 @@ import numpy as np
 from jgscm.engine.draws import Sampler
 from jgscm.model.base import Model, Signature
 from jgscm.model.names import listing
-from jgscm.model.values import Assignments, Shape, batch_shape, is_random, is_traced
+from jgscm.model.values import Assignments, Shape, batch_shape, is_random, is_traced, split_joint_laws
 from jgscm.numerics.wide import Narrowed
 from jgscm.structure.rounding import EPS
 from jgscm.structure.system import System, traced_system
@@ -34,8 +34,12 @@ class Layout:
     fixed: tuple[Name, ...]
     sampler: Sampler | None
 
-    def rows(self, fixed: Iterable[Any], key: Any, laws: Any) -> tuple[jax.Array, tuple, dict[str, jax.Array]]:
-        """Each draw's row, the shared inputs, and what was drawn."""
+    @property
+    def drawn(self) -> list[str]:
+        return [name for _, names, _ in self.sampler.families for name in names] if self.sampler else []
+
+    def pieces(self, fixed: Iterable[Any], key: Any, laws: Any, extra: tuple[float, ...]) -> tuple[list, tuple, dict]:
+        """The columns that each input and then `extra` take in the rows, the shared inputs, and what was drawn."""
         drawn = self.sampler.draw(key, laws, jnp.arange(self.batch[-1])) if self.sampler else {}
         values = dict(zip(self.fixed, fixed, strict=True)) | drawn
         count = math.prod(self.batch)
@@ -45,7 +49,7 @@ class Layout:
             if not entry.shared
         ]
         shared = [values[entry.name].reshape(entry.domain.shape) for entry in self.system.inputs if entry.shared]
-        return jnp.concatenate([jnp.zeros((count, 0)), *columns], axis=1), tuple(shared), drawn
+        return [*columns, jnp.broadcast_to(np.array(extra, float), (count, len(extra)))], tuple(shared), drawn
 
 
 class Inputs:
@@ -53,6 +57,7 @@ class Inputs:
 
     Attributes:
         fixed: Numbers and arrays, each with as many batch axes as `batch`, some of length one.
+        passed: The names of the exogenous values that the call itself gave.
         laws: The arrays of the distributions, as `layout.sampler` takes them.
     """
 
@@ -62,13 +67,17 @@ class Inputs:
         if not isinstance(model, Model):
             raise TypeError(f"`{verb}` takes a model, such as a jgscm.ODE or jgscm.GSCM, but got {model!r}.")
         model = model if exogenous is None else model.with_exogenous(exogenous)
+        self.passed = frozenset(model.signature.aliases.get(n, n) for n, _ in split_joint_laws(exogenous or {}))
         self.model, self.key = model, key
         given: dict[Any, Any] = {**model.exogenous, **model.interventions}
         domains = model.signature.exogenous_domains | model.signature.variable_domains
         shapes: dict[Any, Shape] = {name: domains[name].shape for name in given}
         batches = {name: batch_shape(name, value, shapes[name]) for name, value in given.items()}
         random = {name: given.pop(name) for name in shapes if is_random(given[name])}
-        self.system = traced_system(model, [name for name in shapes if batches[name] or name in random])
+        varying = [name for name in shapes if batches[name] or name in random]
+        self.system = traced_system(model, varying)
+        if verb == "simulate" and not self.system.expressions.unknowns:
+            self.system = traced_system(model, varying, followed=True)
         read = [entry.name for entry in self.system.inputs]
         if count is None and (missing := [str(name) for name in read if name in random]):
             have = "has a distribution" if len(missing) == 1 else "have distributions"
@@ -100,7 +109,7 @@ class Inputs:
         return any(map(is_traced, jax.tree.leaves([self.key, self.laws, list(self.fixed.values())])))
 
     def narrowed(self, *more: Any) -> tuple[Narrowed, list[Any]]:
-        """The arguments of `layout.rows`, then `more`, for a function that `call_wide` runs."""
+        """The arguments of `layout.pieces`, then `more`, for a function that `call_wide` runs."""
         return Narrowed.of(([self.fixed[name] for name in self.layout.fixed], self.key, self.laws, *more))
 
     def row_eps(self) -> np.ndarray:

@@ -27,7 +27,7 @@ class Result(eqx.Module):
     """An integer array that compares with `jgscm.Status`."""
     _values: dict[str, jax.Array]
     _exogenous: dict[str, Any]
-    _signature: Signature = eqx.field(static=True)
+    signature: Signature = eqx.field(static=True)
 
     @property
     def values(self) -> Mapping[str, jax.Array]:
@@ -37,19 +37,19 @@ class Result(eqx.Module):
     @property
     def exogenous(self) -> Mapping[str, jax.Array]:
         """The exogenous values of each draw."""
-        domains = self._signature.exogenous_domains
+        domains = self.signature.exogenous_domains
         names = [name for name in domains if name in self._exogenous]
 
         def read(position: int) -> jax.Array:
             array = jnp.asarray(self._exogenous[names[position]], float)
             return jnp.broadcast_to(array, self.status.shape + domains[names[position]].shape)
 
-        return Named("exogenous variables", names, self._signature.aliases, read)
+        return Named("exogenous variables", names, self.signature.aliases, read)
 
     @property
     def labels(self) -> Mapping[str, str]:
         """Display names by id."""
-        return dict(self._signature.labels)
+        return dict(self.signature.labels)
 
     @property
     def ok(self) -> jax.Array:
@@ -66,14 +66,14 @@ class Result(eqx.Module):
         return {status: int(counts[status]) for status in Status if counts[status]}
 
     def _named(self, arrays: Mapping[str, jax.Array]) -> Named:
-        names = [name for name in self._signature.variable_domains if name in arrays]
-        return Named("variables in this result", names, self._signature.aliases, lambda at: arrays[names[at]])
+        names = [name for name in self.signature.variable_domains if name in arrays]
+        return Named("variables in this result", names, self.signature.aliases, lambda at: arrays[names[at]])
 
     def _columns(self, trailing: int = 0) -> dict[str, np.ndarray]:
         """A flat column for each element of each variable. The last `trailing` axes count rows too."""
         columns = {}
         for name, array in self.values.items():
-            shape, array = self._signature.variable_domains[name].shape, np.asarray(array)
+            shape, array = self.signature.variable_domains[name].shape, np.asarray(array)
             for index in np.ndindex(shape):
                 column = array[(..., *index, *(slice(None),) * trailing)].ravel()
                 columns[f"{name}[{','.join(map(str, index))}]" if shape else name] = column
@@ -94,6 +94,8 @@ class Solution(Result):
 
     stable: jax.Array | None
     """For an ODE, whether the draw is solved and no small deviation from its limit grows, to first order."""
+    passed: frozenset[str] = eqx.field(static=True, default=frozenset())
+    """The names of the exogenous values that were passed to `solve`."""
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each draw, the last batch axis varying fastest, and a column for each variable."""
@@ -119,6 +121,27 @@ class Trajectories(Result):
     """Each draw's course. Time is the last axis of each of `values`, which are NaN from where a draw failed."""
 
     times: jax.Array
+    _readouts: list[dict[str, jax.Array]] = eqx.field(default_factory=list)
+
+    @property
+    def peak(self) -> Mapping[str, jax.Array]:
+        """Each variable's largest value from t = 0 to the last time."""
+        return self._readout(0)
+
+    @property
+    def peak_time(self) -> Mapping[str, jax.Array]:
+        """When each variable first reaches its peak."""
+        return self._readout(1)
+
+    @property
+    def area(self) -> Mapping[str, jax.Array]:
+        """Each variable's integral from t = 0 to the last time."""
+        return self._readout(2)
+
+    def _readout(self, kind: int) -> Mapping[str, jax.Array]:
+        if not self._readouts:
+            raise ValueError("Peaks and areas are found only on request: pass readouts=True to jgscm.simulate.")
+        return self._named(self._readouts[kind])
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each draw and time, and a column for each variable."""

@@ -1,31 +1,34 @@
-"""`simulate`: trajectories through diffrax."""
+"""`simulate`."""
 
 import dataclasses
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import diffrax
 import jax
 import jax.core
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jgscm.engine.eager import Columns, host_rows, shared_inputs
+from jgscm.engine.course.integrator import Integrator
+from jgscm.engine.course.leg import Accuracy
+from jgscm.engine.course.readouts import Readouts
+from jgscm.engine.draws import checked_count, checked_key
+from jgscm.engine.eager import solve_eagerly
 from jgscm.engine.inputs import Inputs, Layout, chosen_outputs
-from jgscm.engine.limit.state import SMALL, typical_sizes
-from jgscm.engine.results import Trajectories
-from jgscm.engine.rodas import Rodas
-from jgscm.engine.status import Status
+from jgscm.engine.options import Options
+from jgscm.engine.results import Solution, Trajectories
+from jgscm.engine.stage import is_native
+from jgscm.model.base import push_name
 from jgscm.model.ode import ODE
-from jgscm.model.values import Assignments, is_traced
+from jgscm.model.values import Assignments, Unchecked, is_random, is_traced
 from jgscm.numerics.wide import Narrowed, call_wide
-from jgscm.structure.system import System
 
-_CHUNK = 32
-_HUGE = 1e150  # as a multiple of a variable's typical size
+if TYPE_CHECKING:
+    import diffrax
+
+_DEFAULTS = Options()
 
 
 def simulate(
@@ -33,46 +36,66 @@ def simulate(
     times: Any,
     exogenous: Assignments | None = None,
     *,
+    key: Any = None,
+    n: int | None = None,
+    start: Solution | None = None,
     outputs: Iterable[str] | None = None,
-    solver: diffrax.AbstractSolver | None = None,
+    readouts: bool = False,
+    solver: "diffrax.AbstractSolver | None" = None,
     rtol: float = 1e-8,
-    max_steps: int = 100_000,
+    options: Options = _DEFAULTS,
 ) -> Trajectories:
     """The trajectories from t = 0. It works under `jax.jit`, `jax.vmap` and JAX's derivatives.
 
     A draw is `SOLVED` if it reaches the last time, `DIVERGES` if it blows up first, and `UNDECIDED` if it needs more
-    than `max_steps`.
+    than `options.max_steps`. A value at the time of an event is the one after it.
 
     Args:
-        ode: An ODE whose exogenous values, as far as it reads them, are numbers.
+        ode: An ODE.
         times: The times to report, in increasing order.
         exogenous: Values in place of the model's own. Extra leading axes broadcast to a batch, with those of doses.
+        key, n: Draws the random exogenous values and doses `n` times, as `sample` does.
+        start: Starts each draw where a solution settled, with the exogenous values that were drawn for it or passed
+            to `solve`. A draw that did not settle is `INVALID`.
         outputs: The variables to keep. The default is all.
-        solver: Any diffrax solver for ODEs. The default is `jgscm.Rodas()`. One without an error estimate takes
-            `max_steps` equal steps.
-        rtol: The relative error allowed in a step. Below a millionth of a variable's initial size it is absolute.
-        max_steps: The most steps for one draw.
+        readouts: Whether to find each variable's `.peak`, `.peak_time` and `.area` up to the last time. They are
+            exact between the reported times too, so one time is enough.
+        solver: Any diffrax solver, to run in diffrax's loop in place of the library's own. One without an error
+            estimate takes `options.max_steps` equal steps.
+        rtol: The relative error allowed in a step. Below a millionth of a variable's largest size it is absolute.
+        options: The most steps for one draw, and the compiler.
     """
     if not isinstance(ode, ODE):
         raise TypeError(f"`simulate` takes an ODE, but got {ode!r}. Constraints have no trajectory: use jgscm.solve.")
-    if not isinstance(solver, diffrax.AbstractSolver | None):
-        raise TypeError(f"`solver` must be a diffrax solver, such as diffrax.Tsit5(), but is {solver!r}.")
-    if not 0 < rtol < 1 or max_steps < 1:
-        raise ValueError(
-            f"`rtol` must lie between 0 and 1 and `max_steps` be positive, but are {rtol} and {max_steps}."
-        )
-    times, inputs = _checked_times(times), Inputs(ode, exogenous, "simulate")
+    if not 0 < rtol < 1:
+        raise ValueError(f"`rtol` must lie between 0 and 1, but is {rtol}.")
+    if (key is None) != (n is None) or (start is not None and key is not None):
+        raise ValueError("Give `key` and `n` together, or else `start`, whose draws are then used.")
+    times, ode = _checked_times(times), ode if start is None else _continuing(ode, start)
+    inputs = Inputs(ode, exogenous, "simulate", *(() if n is None else (checked_key(key), checked_count(n))))
     names = chosen_outputs(ode.signature, outputs)
-    dtype = jax.dtypes.canonicalize_dtype(float)
-    integrator = _Integrator(inputs.system, solver or Rodas(), rtol, max_steps, inputs.columns(names), dtype)
-    if inputs.is_traced or is_traced(times) or not math.prod(inputs.batch):
+    spans = [(start, math.prod(shape)) for start, shape in inputs.columns(names)]
+    kept = tuple(start + i for start, size in spans for i in range(size))
+    accuracy = Accuracy(float(rtol), options.max_steps, bool(readouts))
+    integrator = Integrator(inputs.system, accuracy, is_native(options), kept, solver)
+    shapes = [(*ode.shape(name), len(times)) for name in names]
+    shapes += [ode.shape(name) for name in names] * len(Readouts._fields) * accuracy.readouts
+    columns = tuple(zip(np.cumsum([0, *map(math.prod, shapes)]).tolist(), shapes, strict=False))
+    roundings = integrator.rounding.values(inputs.row_eps())
+    if inputs.is_traced or is_traced(times):
         narrowed, arrays = inputs.narrowed(times)
-        arrays = call_wide(_Traced(integrator, inputs.layout, narrowed), *arrays)
+        dtype = jax.dtypes.canonicalize_dtype(float)
+        status, *arrays = call_wide(
+            _Traced(integrator, inputs.layout, narrowed, tuple(roundings), columns, dtype), *arrays
+        )
+        drawn = dict(zip(inputs.layout.drawn, arrays[len(columns) :], strict=True))
     else:
-        arrays = _eagerly(integrator, inputs, times)
-    status, *values = (jnp.asarray(array.reshape(inputs.batch + array.shape[1:])) for array in arrays)
+        with jax.core.eval_context():
+            arrays, status, _, drawn = solve_eagerly(inputs, _OnHost(integrator, times), columns)
+            arrays, status = jax.device_put((arrays, status))
+    groups = [dict(zip(names, arrays[i * len(names) :], strict=False)) for i in range(4 if readouts else 1)]
     return Trajectories(
-        status, dict(zip(names, values, strict=True)), inputs.exogenous({}), ode.signature, jnp.asarray(times, dtype)
+        status, groups[0], inputs.exogenous(drawn), ode.signature, jnp.asarray(times, float), groups[1:]
     )
 
 
@@ -81,115 +104,60 @@ def _checked_times(times: Any) -> Any:
     array = jnp.atleast_1d(jnp.asarray(times, float)) if traced else np.atleast_1d(np.asarray(times, float))
     if array.ndim != 1 or not array.size:
         raise ValueError(f"`times` must be a list of one or more times, but has shape {array.shape}.")
-    if not traced and not _are_ordered(array, np):
+    if not traced and not (np.isfinite(array).all() and (np.diff(array, prepend=0) >= 0).all()):
         raise ValueError("`times` must be finite, at least 0 and in increasing order.")
     return array
 
 
-def _are_ordered(times: Any, xp: Any) -> Any:
-    return xp.isfinite(times).all() & (times[0] >= 0) & (times[1:] >= times[:-1]).all()
-
-
-@dataclasses.dataclass(frozen=True)
-class _Integrator:
-    system: System
-    solver: diffrax.AbstractSolver
-    rtol: float
-    max_steps: int
-    columns: Columns
-    dtype: Any
-
-    def __call__(self, rows: jax.Array, shared: Any, times: jax.Array) -> list[jax.Array]:
-        """The status and the chosen variables, each with a first axis over the rows."""
-
-        # The only diffrax loop that has both forward and reverse derivatives is slower, so it serves derivatives alone.
-        @jax.custom_jvp
-        def integrate(row: jax.Array, shared: Any, times: jax.Array) -> tuple[jax.Array, jax.Array]:
-            return self._one(diffrax.ForwardMode(), row, shared, times)
-
-        integrate.defjvp(functools.partial(jax.jvp, functools.partial(self._one, diffrax.DirectAdjoint())))
-        one = functools.partial(integrate, shared=shared, times=times)
-        if len(rows) == 1:
-            status, values = (array[None] for array in one(rows[0]))
-        else:
-            status, values = jax.vmap(one)(rows) if len(rows) <= _CHUNK else lax.map(one, rows, batch_size=_CHUNK)
-        parts = [
-            values[:, at : at + math.prod(shape)].reshape(len(rows), *shape, len(times)) for at, shape in self.columns
-        ]
-        return [status.astype(jnp.int32), *(part.astype(self.dtype) for part in parts)]
-
-    def _one(self, adjoint: Any, row: jax.Array, shared: Any, times: jax.Array) -> tuple[jax.Array, jax.Array]:
-        system = self.system
-        start = system.initial(row, shared)
-        rates = system.equations(start, row, shared)
-        valid = system.row_bounds.hold(row) & system.bounds.hold(start) & jnp.isfinite(rates).all()
-        valid &= _are_ordered(times, jnp)
-        row, start, times = (jnp.where(valid, array, lax.stop_gradient(array)) for array in (row, start, times))
-        times = jnp.where(valid, times, 0.0)
-        states, status = jnp.zeros((len(times), 0)), jnp.zeros(())
-        if len(start):
-            _, bend = jax.jvp(lambda x: system.equations(x, row, shared), (start,), (rates,))
-            turnover = jnp.max(abs(bend)) / jnp.max(abs(rates))
-            sizes = lax.stop_gradient(typical_sizes(start, rates, jnp.fmax(turnover, 1 / times[-1])))
-            states, status = self._follow(
-                adjoint,
-                lambda _, y, args: system.equations(y * sizes, *args) / sizes,
-                start / sizes,
-                (row, shared),
-                times,
-            )
-            states = states * sizes
-        reached = jnp.isfinite(states).all(axis=1, keepdims=True) & valid
-        values = jax.vmap(system.values, (0, None, None))(jnp.where(reached, states, start), row, shared)
-        return jnp.where(valid, status, Status.INVALID.value), jnp.where(reached, values, jnp.nan).T
-
-    def _follow(
-        self, adjoint: Any, rates: Any, start: jax.Array, args: Any, times: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        end, controller, first = times[-1], diffrax.PIDController(self.rtol, self.rtol * SMALL, norm=_largest), None
-        if not isinstance(self.solver, diffrax.AbstractAdaptiveSolver):
-            controller, first = diffrax.ConstantStepSize(), lax.stop_gradient(end) / self.max_steps
-
-        def blows_up(t: Any, y: jax.Array, args: Any, **_: Any) -> jax.Array:
-            # In a blow-up, the time that is left shrinks below the rounding of the time that has passed.
-            size = _largest(y)
-            return (size > _HUGE) | ((size > 1e3) & (t * _largest(rates(t, y, args)) > 1e12 * size))
-
-        solution = diffrax.diffeqsolve(
-            diffrax.ODETerm(rates), self.solver, 0.0, end, first, start, args,
-            saveat=diffrax.SaveAt(ts=times), stepsize_controller=controller, adjoint=adjoint,
-            event=diffrax.Event(blows_up), max_steps=self.max_steps + (first is not None), throw=False,
-        )  # fmt: skip
-        states = jnp.asarray(solution.ys)
-        failure = jnp.where(solution.event_mask, Status.DIVERGES.value, Status.UNDECIDED.value)  # pyright: ignore
-        return states, jnp.where(jnp.isfinite(states).all(), 0.0, failure)
-
-
-def _largest(y: Any) -> jax.Array:
-    return jnp.max(abs(y))
+def _continuing(ode: ODE, start: Solution) -> ODE:
+    if not isinstance(start, Solution):
+        raise TypeError(f"`start` must be what jgscm.solve or jgscm.sample returned, but is {start!r}.")
+    states = [name for name in ode.states if push_name(name) not in ode.exogenous]
+    if missing := [name for name in states if name not in start.values]:
+        raise ValueError(f"`start` has no value for {missing[0]!r}. Solve without `outputs`, or include it.")
+    carried = [name for name, value in ode.exogenous.items() if is_random(value) or name in start.passed]
+    ode = ode.with_exogenous({name: Unchecked(start.exogenous[name]) for name in carried if name in start.exogenous})
+    return ode.push({name: Unchecked(start.values[name]) for name in states})
 
 
 @dataclasses.dataclass(frozen=True)
 class _Traced:
-    integrator: _Integrator
+    integrator: Integrator
     layout: Layout
     narrowed: Narrowed
+    roundings: tuple[float, ...]
+    columns: Any
+    dtype: Any
 
     def __call__(self, *arrays: Any) -> list[jax.Array]:
         *arguments, times = self.narrowed.widened(arrays)
-        return self.integrator(*self.layout.rows(*arguments)[:2], times)
+        pieces, shared, drawn = self.layout.pieces(*arguments, self.roundings)
+        numbers, status = self.integrator(pieces, shared, times)
+        batch = self.layout.batch
+        chosen = [numbers[:, at : at + math.prod(shape)].reshape(batch + shape) for at, shape in self.columns]
+        return [status.reshape(batch).astype(jnp.int32), *(a.astype(self.dtype) for a in (*chosen, *drawn.values()))]
 
 
-def _eagerly(integrator: _Integrator, inputs: Inputs, times: np.ndarray) -> list[np.ndarray]:
-    count, shared = math.prod(inputs.batch), shared_inputs(inputs)
-    length = _CHUNK if inputs.batch else 1
-    chunks = []
-    with jax.enable_x64(True), jax.core.eval_context():
-        for start in range(0, count, length):
-            rows = host_rows(inputs.system, inputs.fixed, inputs.batch, start, min(start + length, count))
-            padded = rows[np.minimum(np.arange(length), len(rows) - 1)]
-            chunks.append([np.asarray(a)[: len(rows)] for a in _jitted(integrator, padded, tuple(shared), times)])
-    return [np.concatenate(same) for same in zip(*chunks, strict=True)]
+class _OnHost:
+    """Serves `solve_eagerly` as a solver does."""
+
+    def __init__(self, integrator: Integrator, times: np.ndarray) -> None:
+        self._integrator, self._times, self.rounding = integrator, times, integrator.rounding
+        self.chunk = None
+
+    def on_host(self, rows: np.ndarray, shared: Any) -> np.ndarray:
+        # Rows of NaN cost next to nothing, and keep the number of compiled sizes small.
+        most = max(1, min(self._integrator.most_rows, 2**22 // (len(self._times) * len(self._integrator.kept) + 1)))
+        length = min(most, 1 if len(rows) == 1 else 32 if len(rows) <= 32 else most)
+        padded = np.pad(rows, [(0, -len(rows) % length), (0, 0)], constant_values=np.nan)
+        with jax.enable_x64(True):
+            parts = [
+                _run(self._integrator, part, shared, self._times) for part in np.split(padded, len(padded) // length)
+            ]
+        return np.concatenate(parts)[: len(rows)]
 
 
-_jitted = jax.jit(_Integrator.__call__, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0)
+def _run(integrator: Integrator, rows: jax.Array, shared: Any, times: jax.Array) -> jax.Array:
+    numbers, status = integrator([rows], shared, times)
+    return jnp.concatenate([numbers, status[:, None], 0 * status[:, None]], axis=1)

@@ -8,12 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jgscm.engine.derivatives import differentiable
+from jgscm.engine.derivatives.solutions import differentiable
 from jgscm.engine.eager import Columns
 from jgscm.engine.inputs import Inputs, Layout
-from jgscm.engine.limit.search import ON_CONTINUUM
 from jgscm.engine.solver import STATUS, TRAITS, Solver
-from jgscm.engine.status import Status
 from jgscm.numerics.wide import Narrowed, as_words, call_wide, from_words
 
 
@@ -26,9 +24,10 @@ def solve_traced(inputs: Inputs, solver: Solver, columns: Columns) -> tuple[list
     roundings = tuple(solver.rounding.values(inputs.row_eps()).tolist())
     (words,) = call_wide(_Search(inputs.layout, narrowed, solver, roundings), *map(lax.stop_gradient, arrays))
     dtype = jax.dtypes.canonicalize_dtype(float)
-    status, traits, *rest = call_wide(_Attach(inputs.layout, narrowed, solver, columns, dtype), words, *arrays)
-    names = [name for _, names, _ in inputs.layout.sampler.families for name in names] if inputs.layout.sampler else []
-    return rest[: len(columns)], status, traits, dict(zip(names, rest[len(columns) :], strict=True))
+    status, traits, *rest = call_wide(
+        _Attach(inputs.layout, narrowed, solver, roundings, columns, dtype), words, *arrays
+    )
+    return rest[: len(columns)], status, traits, dict(zip(inputs.layout.drawn, rest[len(columns) :], strict=True))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,11 +38,11 @@ class _Search:
     roundings: tuple[float, ...]
 
     def __call__(self, *arrays: Any) -> list[jax.Array]:
-        rows, shared, _ = self.layout.rows(*self.narrowed.widened(arrays))
+        pieces, shared, _ = self.layout.pieces(*self.narrowed.widened(arrays), self.roundings)
+        rows = jnp.concatenate(pieces, axis=1)
         if not len(rows):
-            return [as_words(jnp.zeros((0, len(self.layout.system.expressions.values) + 2)))]
-        extra = jnp.broadcast_to(jnp.array(self.roundings), (len(rows), len(self.roundings)))
-        return [as_words(self.solver.in_xla(jnp.concatenate([rows, extra], axis=1), shared))]
+            return [as_words(jnp.zeros((0, len(self.layout.system.expressions.values) + 3)))]
+        return [as_words(self.solver.in_xla(rows, shared))]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,17 +50,15 @@ class _Attach:
     layout: Layout
     narrowed: Narrowed
     solver: Solver
+    roundings: tuple[float, ...]
     columns: Columns
     dtype: Any
 
     def __call__(self, words: jax.Array, *arrays: Any) -> list[jax.Array]:
-        rows, shared, drawn = self.layout.rows(*self.narrowed.widened(arrays))
+        pieces, shared, drawn = self.layout.pieces(*self.narrowed.widened(arrays), self.roundings)
         results, batch = from_words(words), self.layout.batch
         status, traits = results[:, STATUS].astype(jnp.int32), results[:, TRAITS].astype(jnp.int8)
-        solved, isolated = status == Status.SOLVED.value, (traits & ON_CONTINUUM) == 0
-        values = differentiable(
-            self.layout.system, self.solver.plan, results[:, :STATUS], solved, isolated, rows, shared
-        )
+        values = differentiable(self.layout.system, self.solver, results, pieces, shared)
         chosen = [values[:, start : start + math.prod(shape)].reshape(batch + shape) for start, shape in self.columns]
         return [
             status.reshape(batch),

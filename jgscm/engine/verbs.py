@@ -1,7 +1,6 @@
 """`solve` and `sample`."""
 
 import functools
-import numbers
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +8,7 @@ import jax
 import jax.core
 import jax.numpy as jnp
 
-from jgscm.engine.draws import checked_key
+from jgscm.engine.draws import checked_count, checked_key
 from jgscm.engine.eager import solve_eagerly
 from jgscm.engine.inputs import Inputs, chosen_outputs
 from jgscm.engine.limit.search import STABLE
@@ -25,7 +24,6 @@ from jgscm.model.protocols import Generative
 from jgscm.model.values import Assignments
 
 _DEFAULTS = Options()
-_MOST_DRAWS = 2**32  # a draw's index is folded into the key as 32 bits
 
 
 def solve(
@@ -76,13 +74,12 @@ def sample(
         outputs: The variables to keep. The default is all.
         options: How hard to try.
     """
-    if not isinstance(n, numbers.Real) or not 0 <= n <= _MOST_DRAWS or n != int(n):  # pyright: ignore
-        raise ValueError(f"`n` must be a whole number from 0 to {_MOST_DRAWS:,}, and static under jit, but is {n!r}.")
+    n = checked_count(n)
     if isinstance(model, Backed):
         return model.solution(functools.partial(sample, key=key, n=n, options=options), outputs)
     if isinstance(model, Generative):
-        return _generated(model, checked_key(key), int(n), outputs)
-    return _solution(Inputs(model, None, "sample", checked_key(key), int(n)), outputs, options)
+        return _generated(model, checked_key(key), n, outputs)
+    return _solution(Inputs(model, None, "sample", checked_key(key), n), outputs, options)
 
 
 def _solution(inputs: Inputs, outputs: Iterable[str] | None, options: Options) -> Solution:
@@ -96,7 +93,8 @@ def _solution(inputs: Inputs, outputs: Iterable[str] | None, options: Options) -
             values, status, traits, drawn = solve_eagerly(inputs, solver, inputs.columns(names))
             values, status, stable = jax.device_put((values, status, (traits & STABLE) > 0))
     named = dict(zip(names, values, strict=True))
-    return Solution(status, named, inputs.exogenous(drawn), inputs.model.signature, stable if is_ode else None)
+    exogenous, signature = inputs.exogenous(drawn), inputs.model.signature
+    return Solution(status, named, exogenous, signature, stable if is_ode else None, inputs.passed)
 
 
 def _generated(model: Generative, key: Any, n: int, outputs: Iterable[str] | None) -> Solution:

@@ -86,6 +86,7 @@ def read(name: str) -> Node:
 
 
 ZERO, ONE, TWO = literal(0), literal(1), literal(2)
+TIME = read("(time)")  # no id has brackets
 TRUE, FALSE = Node("literal", value=True), Node("literal", value=False)
 
 

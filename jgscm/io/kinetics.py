@@ -6,7 +6,7 @@ from typing import Any
 
 import libsbml
 
-from jgscm.io.expression import ONE, ZERO, Node, Task, chain_rule, finish, literal, read
+from jgscm.io.expression import ONE, TIME, ZERO, Node, Task, chain_rule, finish, literal, read
 from jgscm.io.mathml import Scope, Translator
 from jgscm.io.quantities import Quantity, local_name, local_parameters, quantities
 from jgscm.io.source import Source
@@ -36,6 +36,22 @@ class Kinetics:
         if quantity.is_variable or quantity.value is None:
             return False
         return isinstance(quantity.element, libsbml.SpeciesReference) or math.isinf(quantity.value)
+
+    @property
+    def reads_time(self) -> bool:
+        """Whether an expression built so far reads the time."""
+        return self._translator.reads_time
+
+    def is_amount(self, name: str) -> bool:
+        """Whether the id stands for an amount in formulas, while the variable is a concentration."""
+        return not self._unit(self.quantities[name]).equals(1)
+
+    def volume(self, name: str) -> Node:
+        """The volume that a variable is a concentration in, or 1."""
+        return self._volume(self.quantities[name]) if self.quantities[name].is_species else ONE
+
+    def formula(self, element: Any) -> Node:
+        return finish(self._translator.number(Scope(element)))
 
     def rule(self, name: str) -> Node:
         return finish(self._rule(name))
@@ -184,6 +200,8 @@ class Kinetics:
         """The time derivative of an expression. An intervention stops a variable, whatever its rate would be."""
 
         def build() -> Task:
+            if node is TIME:
+                return ONE
             if node.op == "read":
                 rate = yield self._rate(node.value)
                 return ZERO if rate.equals(0) else Node("unless_held", (rate,), node.value)

@@ -14,6 +14,7 @@ import numpy as np
 from jgscm.io.expression import (
     FALSE,
     ONE,
+    TIME,
     TRUE,
     TWO,
     ZERO,
@@ -138,12 +139,12 @@ class Scope:
     Attributes:
         element: The SBML element that holds the formula, for messages.
         local: Local parameters or a function's arguments, which hide the model's own ids.
-        time: The value of the time symbol, or None where it is refused.
+        time: The value of the time symbol.
     """
 
     element: Any
     local: Mapping[str, Node] = dataclasses.field(default_factory=dict)
-    time: Node | None = None
+    time: Node = TIME
 
 
 class Translator:
@@ -160,7 +161,7 @@ class Translator:
         self._definitions = {definition.getId(): definition for definition in model.getListOfFunctionDefinitions()}
         self._source, self._symbol, self._slope = source, symbol, slope
         self._sizes: dict[str, int | None] = {}
-        self._operations = 0
+        self._operations, self.reads_time = 0, False
 
     def number(self, scope: Scope) -> Task:
         """The formula of `scope.element`, as a number."""
@@ -174,7 +175,8 @@ class Translator:
             name = tree.getName()
             return scope.local[name] if name in scope.local else (yield self._symbol(name, scope.element))
         if kind == libsbml.AST_NAME_TIME:
-            return scope.time or self._source.refuse(scope.element, "explicit time")
+            self.reads_time |= scope.time is TIME
+            return scope.time
         if kind == libsbml.AST_FUNCTION_DELAY:
             self._source.refuse(scope.element, "delay")
         if kind in _CONSTANTS:

@@ -11,7 +11,8 @@ import libsbml
 
 from jgscm.io.composition import flatten
 from jgscm.io.document import parse
-from jgscm.io.expression import Node
+from jgscm.io.events import events
+from jgscm.io.expression import TIME, Node
 from jgscm.io.formula import Formula, Rates
 from jgscm.io.kinetics import Kinetics
 from jgscm.io.limits import read_bytes
@@ -33,8 +34,8 @@ def read_sbml(path: str | os.PathLike[str]) -> ODE:
     exogenous, local parameters as "reaction.parameter". A unique display name works wherever its id does.
 
     Raises:
-        ValueError: With the line and the cause, if the file cannot be read, is invalid, lacks a value, or uses events,
-            explicit time, delay, algebraic rules, fast reactions, constraints or a required package other than `comp`.
+        ValueError: With the line and the cause, if the file cannot be read, is invalid, lacks a value, or uses delay
+            equations, algebraic rules, fast reactions or a required package other than `comp`.
     """
     source = Source(os.fspath(path))
     document = parse(read_bytes(path), source)
@@ -47,6 +48,8 @@ def to_ode(document: Any, source: Source) -> ODE:
     model = document.getModel()
     _refuse_unsupported(model, source)
     kinetics = Kinetics(model, source)
+    jumps = events(model, kinetics, source)
+    assigned = {name for event in jumps.values() for name in event.assignments}
     rules: dict[str, Formula] = {}
     rates: dict[str, Node] = {}
     initial: dict[str, Any] = {}
@@ -57,9 +60,10 @@ def to_ode(document: Any, source: Source) -> ODE:
         elif not quantity.is_variable:
             if quantity.value is not None and not kinetics.is_literal(name):
                 exogenous[name] = quantity.value
-        elif quantity.is_defined or quantity.uses or quantity.rate_rule is not None:
+        elif quantity.is_defined or quantity.uses or quantity.rate_rule is not None or name in assigned:
             rates[name], start = kinetics.rate(name), kinetics.start(name)
             initial[name] = Formula.of(start) if isinstance(start, Node) else start
+    volumes = {name: kinetics.volume(name) for name in initial if jumps}
     if missing := kinetics.missing:
         others = f" The same holds for {listing(list(missing)[1:])}." if len(missing) > 1 else ""
         source.fail(next(iter(missing.values())), f"has no value. Give it a number or an assignment.{others}")
@@ -84,15 +88,16 @@ def to_ode(document: Any, source: Source) -> ODE:
             name if name in exogenous else initial_name(name) for name in _structural(formulas, elements, kinetics)
         ],
         reactions=kinetics.reactions(set(species)),
+        time=TIME.value if kinetics.reads_time else None,
+        events=jumps,
+        volumes={name: Formula.of(volume) for name, volume in volumes.items() if not volume.equals(1)},
     )
 
 
 def _refuse_unsupported(model: Any, source: Source) -> None:
     unsupported = {
-        "events": model.getListOfEvents(),
         "algebraic rules": [rule for rule in model.getListOfRules() if rule.isAlgebraic()],
         "fast reactions": [reaction for reaction in model.getListOfReactions() if reaction.getFast()],
-        "constraints": model.getListOfConstraints(),
     }
     found = {construct: elements[0] for construct, elements in unsupported.items() if len(elements)}
     if found:
@@ -104,7 +109,7 @@ def _starting_values(
     formulas: Mapping[str, Formula], given: Mapping[str, Any], kinetics: Kinetics, source: Source
 ) -> dict[str, float]:
     """Every name's number at t = 0, with the file's own values."""
-    values = dict(given)
+    values = {**given, TIME.value: 0.0}
     order = graphlib.TopologicalSorter({name: formula.reads for name, formula in formulas.items()})
     try:
         values |= dict.fromkeys(formulas)
@@ -114,6 +119,7 @@ def _starting_values(
     except graphlib.CycleError as error:
         cycle = error.args[1]
         source.refuse(kinetics.quantities[cycle[0]].element, f"its own value, an algebraic loop ({listing(cycle)})")
+    del values[TIME.value]
     return values
 
 
@@ -124,7 +130,7 @@ def _structural(formulas: Mapping[str, Formula], elements: Mapping[str, Any], ki
     found: set[str] = set()
     while waiting:
         name = waiting.pop()
-        if name not in found and not kinetics.quantities[name].is_species:
+        if name not in (*found, TIME.value) and not kinetics.quantities[name].is_species:
             found.add(name)
             waiting += formulas[name].reads if name in formulas else []
     return sorted(found - formulas.keys())

@@ -12,10 +12,11 @@ from jax.extend.core import set_current_trace, take_current_trace
 
 from jgscm.model.base import Arrays, Model, Signature, declare, initial_name, push_name
 from jgscm.model.domain import Domain, checked_domain, interval, real
+from jgscm.model.events import Event, Occurrence, checked_events
 from jgscm.model.function import Function, real_array
 from jgscm.model.names import Draw, checked_names, listing, unknown_name
 from jgscm.model.reactions import Reaction, activity_name, checked_reactions, inhibition_name, resolved
-from jgscm.model.values import Assignments, Shape, is_random, split_joint_laws
+from jgscm.model.values import Assignments, Shape, Unchecked, is_random, split_joint_laws
 
 _DEEPEST = 24
 
@@ -30,6 +31,8 @@ class Equations(NamedTuple):
     initial: dict[str, Function]
     removed: dict[str, None]
     """The reactions that are switched off, as keys, so that they are static."""
+    events: tuple[Event, ...]
+    volumes: dict[str, Function]
 
 
 class ODE(Model):
@@ -49,13 +52,19 @@ class ODE(Model):
         structural: Exogenous values that are neither rates nor amounts, such as volumes. `vary` leaves them alone.
         reactions: The reactions that make up `rates`, which must multiply that of `R` by `v["activity(R)"]`.
             `reaction_network` and the SBML reader fill this in.
+        time: The name under which the functions read the time, such as `"t"`.
+        events: Each `Event` by name.
+        volumes: For variables that are concentrations, the volume as a function of the draw. An event that changes
+            the volume keeps the amount.
 
     Example:
         >>> ODE(lambda v: {"x": v.k - v.x}, initial={"x": 0.0}, exogenous={"k": 2.0})
         ODE(variables: x; exogenous: k, x(0))
     """
 
+    time: str | None = eqx.field(static=True)
     _reactions: tuple[Reaction, ...] = eqx.field(static=True)
+    _event_names: tuple[str, ...] = eqx.field(static=True)
 
     def __init__(
         self,
@@ -68,6 +77,9 @@ class ODE(Model):
         labels: Mapping[str, str] | None = None,
         structural: Iterable[str] = (),
         reactions: Iterable[Reaction] = (),
+        time: str | None = None,
+        events: Mapping[str, Event] | None = None,
+        volumes: Mapping[str, Callable[[Any], Any]] | None = None,
     ) -> None:
         pairs, rules = split_joint_laws(initial), rules or {}
         names = checked_names([*(name for name, _ in pairs), *rules], "variables")
@@ -82,12 +94,20 @@ class ODE(Model):
         }
         parameters, parameter_values = declare({} if exogenous is None else exogenous, {})
         starts, start_values = declare(given, {initial_name(name): domains[name] for name in names})
-        start_domains = dict(starts)
+        start_domains, moving = dict(starts), [name for name, _ in pairs]
+        events, volumes = checked_events(events or {}, moving), volumes or {}
+        for stranger in sorted(volumes.keys() - set(moving)):
+            raise ValueError(unknown_name("`volumes` names", stranger, "variables in `initial`", moving))
+        if time is not None:
+            checked_names([time, *names, *dict(parameters)], "variables, exogenous variables and the time")
+        self.time, self._event_names = time, tuple(events)
         self.functions = Equations(
             Function(rates, "`rates`"),
             {name: Function(rule, f"The rule for {name!r}") for name, rule in rules.items()},
             {name: Function(formula, f"The initial value of {name!r}") for name, formula in formulas.items()},
             {},
+            tuple(events.values()),
+            {name: Function(volume, f"The volume of {name!r}") for name, volume in volumes.items()},
         )
         self._reactions = checked_reactions(reactions, names)
         self.signature = Signature(
@@ -109,6 +129,12 @@ class ODE(Model):
         """The reactions by id, if the model is a network."""
         return {reaction.id: reaction for reaction in self._reactions}
 
+    @property
+    def events(self) -> Mapping[str, Event]:
+        """The events by name, without those that set only variables that are intervened on."""
+        named = zip(self._event_names, self.functions.events, strict=True)
+        return {name: event for name, event in named if event.assignments.keys() - self._doses.keys()}
+
     def push(self, values: Assignments | None = None, /, **named: Any) -> Self:
         """The model with the given variables set at t = 0 and then let go (Remark 1).
 
@@ -118,9 +144,8 @@ class ODE(Model):
         given = split_joint_laws({} if values is None else values) + list(named.items())
         pushed = self._checked(given, domains, "Cannot push", "variables that follow a rate", "Hold it with .do().")
         released = self._replace("_doses", {name: dose for name, dose in self._doses.items() if name not in pushed})
-        return released._extended(
-            {push_name(name): domains[name] for name in pushed}, {push_name(name): x for name, x in pushed.items()}
-        )
+        starts = {push_name(name): Unchecked(value) for name, value in pushed.items()}
+        return released._extended({push_name(name): domains[name] for name in pushed}, starts)
 
     def inhibit(self, reaction: str, fraction: Any = 1.0) -> Self:
         """The network with a reaction slowed by `fraction`, from 0 to 1: a number, an array or a distribution.
@@ -153,14 +178,14 @@ class ODE(Model):
         draw = self._initial_draw(exogenous)
         return {name: exogenous[push] if (push := push_name(name)) in exogenous else draw[name] for name in self.states}
 
-    def values(self, known: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
+    def values(self, known: Arrays, exogenous: Arrays, time: Any = 0.0) -> dict[str, jax.Array]:
         """Every variable's value for one draw. `known` holds the states and the doses."""
-        draw = self._draw(known, exogenous)
+        draw = self._draw(known, exogenous, time)
         return {name: draw[name] for name in self.variables}
 
-    def rates(self, known: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
+    def rates(self, known: Arrays, exogenous: Arrays, time: Any = 0.0) -> dict[str, jax.Array]:
         """The rate of change of each state for one draw. `known` holds the states and the doses."""
-        rates = self.functions.rates.evaluate(self._draw(known, exogenous), "`rates`")
+        rates = self.functions.rates.evaluate(self._draw(known, exogenous, time), "`rates`")
         if not isinstance(rates, Mapping):
             raise ValueError(f"`rates` must return a dict from variable names to rates, not a {type(rates).__name__}.")
         moving = dict.fromkeys(name for name in self.variables if name not in self.functions.rules)
@@ -171,16 +196,27 @@ class ODE(Model):
         domains = self.signature.variable_domains
         return {name: _shaped(rates[name], domains[name].shape, f"The rate of {name!r}") for name in self.states}
 
+    def occurrences(self, known: Arrays, exogenous: Arrays, time: Any) -> tuple[list[Occurrence], list[jax.Array]]:
+        """The formulas of each of `events`, and the volume of each state, for one draw."""
+        draw, volumes = self._draw(known, exogenous, time), self.functions.volumes
+        shapes = {name: self.signature.variable_domains[name].shape for name in self.states}
+
+        def volume(name: str) -> jax.Array:
+            role = f"The volume of {name!r}"
+            return _shaped(volumes[name].evaluate(draw, role) if name in volumes else 1.0, shapes[name], role)
+
+        return [event.evaluate(draw, name, shapes) for name, event in self.events.items()], list(map(volume, shapes))
+
     def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
         free = self._replace("_doses", {})
         state = free.initial_state(exogenous)
         return [free.rates(state, exogenous), free.values(state, exogenous)]
 
-    def _draw(self, known: Arrays, exogenous: Arrays) -> Draw:
+    def _draw(self, known: Arrays, exogenous: Arrays, time: Any) -> Draw:
         at_start = self._initial_draw(exogenous)
         slowed = {r.id: 1 - exogenous[name] for r in self._reactions if (name := inhibition_name(r.id)) in exogenous}
         slowed |= dict.fromkeys(self.functions.removed, 0.0)
-        return self._lazy_draw(dict(known), self.functions.rules, at_start.__getitem__, self._doses, slowed)
+        return self._lazy_draw(dict(known), self.functions.rules, at_start.__getitem__, self._doses, slowed, time)
 
     def _initial_draw(self, exogenous: Arrays) -> Draw:
         formulas = self.functions.initial
@@ -200,9 +236,12 @@ class ODE(Model):
         exogenous: Callable[[str], Any],
         held: Collection[str] = (),
         slowed: Arrays | None = None,
+        time: Any = 0.0,
     ) -> Draw:
         signature = self.signature
-        activities = {activity_name(r.id): (slowed or {}).get(r.id, 1.0) for r in self._reactions}
+        ambient: dict[Any, Any] = {activity_name(r.id): (slowed or {}).get(r.id, 1.0) for r in self._reactions}
+        if self.time is not None:
+            ambient[self.time] = jnp.asarray(time, float)
         pending: list[str] = []
         depth = 0
 
@@ -238,8 +277,8 @@ class ODE(Model):
             return known[name]
 
         def read(name: str) -> Any:
-            if name in activities:
-                return activities[name]
+            if name in ambient:
+                return ambient[name]
             asked = signature.held_names.get(name)
             return signature.read(name, variable, exogenous) if asked is None else asked in held
 

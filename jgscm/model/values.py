@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -23,6 +23,12 @@ class Coordinate(eqx.Module):
     law: Any
     names: tuple[str, ...] = eqx.field(static=True)
     index: int = eqx.field(static=True)
+
+
+class Unchecked(NamedTuple):
+    """An array in which a bad number marks its own draw `INVALID`, as a traced one does."""
+
+    array: Any
 
 
 def is_random(value: Any) -> bool:
@@ -71,6 +77,8 @@ def split_joint_laws(assignments: Assignments) -> list[tuple[Any, Any]]:
 
 def checked_value(name: str, value: Any, domain: Domain) -> Any:
     """Refuses a concrete value outside `domain`. Python numbers stay in float64, whatever JAX's setting."""
+    if isinstance(value, Unchecked):
+        return value.array if is_traced(value.array) or is_random(value.array) else np.asarray(value.array)
     if is_random(value):
         leaves = [leaf for leaf in jax.tree.leaves(value) if not is_traced(leaf)]
         if any(np.isnan(leaf).any() for leaf in leaves):

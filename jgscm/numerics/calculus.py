@@ -1,7 +1,7 @@
 """Sparse derivatives and rounding-error bounds of expression graphs."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -78,6 +78,28 @@ def jacobian(outputs: list[Node]) -> list[dict[int, Node]]:
                     total[j] = total.get(j, zero) + slope * partial
         slopes[node] = total
     return [{j: slope for j, slope in slopes[node].items() if slope is not node.graph.zero} for node in outputs]
+
+
+def tangents(outputs: list[Node], seeds: Mapping[Node, Node]) -> list[Node]:
+    """Each output's change when the inputs change by `seeds`. An infinite slope, as of a root at zero, counts as 0."""
+    changes = dict(seeds)
+    for node in ancestors(outputs, seeds):
+        if node in changes:
+            continue
+        total = node.graph.zero
+        if branches := _branches(node):
+            total = branches[0].apply("select", changes[branches[1]], changes[branches[2]])
+        elif node.args and node.op not in _STEPS:
+            for arg, partial in zip(node.args, _PARTIALS[node.op](node, *node.args), strict=True):
+                if isinstance(partial, Node) and node.op != "mul":
+                    partial = finite_or_zero(partial)
+                total += changes[arg] * partial
+        changes[node] = total
+    return [changes[node] for node in outputs]
+
+
+def finite_or_zero(node: Node) -> Node:
+    return abs(node).apply("lt", math.inf).apply("select", node, 0.0)
 
 
 def magnitudes(outputs: list[Node], leaves: Collection[Node] = ()) -> list[Node]:

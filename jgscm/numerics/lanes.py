@@ -30,7 +30,8 @@ def one_round(search: Search, busy: Any, fresh: Any, row: jax.Array, state: Any,
     """One lane's round: whether its draw is now finished, its result if so, and its new state."""
     state = when(fresh, lambda _: search.start(row, shared), state)
     state = when(busy & ~search.finished(state), lambda old: search.advance(old, row, shared), state)
-    return busy & search.finished(state), search.result(state, row, shared), state
+    done, blank = busy & search.finished(state), jax.eval_shape(search.result, state, row, shared)
+    return done, when(done, lambda _: search.result(state, row, shared), jnp.zeros(blank.shape)), state
 
 
 def run_in_lanes(search: Search, lanes: int, rows: jax.Array, count: Any, shared: Any) -> jax.Array:

@@ -92,11 +92,15 @@ class SparseMatrices:
             for j, entry in reversed(upper[k].items()):
                 solution[k] -= entry * solution[j]
             solution[k] *= inverses[k]
-        self._size = size
+        self._size, self._pattern, self._order = size, pattern, order
         self._factor = Program([entries], [stored])
         self._solve = Program([stored, vector], [solution])
         self._times = Program([entries, vector], [[graph.sum(e * vector[j] for j, e in row.items()) for row in matrix]])
         self._spread = Program([entries], [[row.get(j, graph.zero) for row in matrix for j in range(size)]])
+
+    def transposed(self) -> "SparseMatrices":
+        """The same operations with the transpose, on the same entries."""
+        return SparseMatrices([(j, i) for i, j in self._pattern], self._order)
 
     def factor(self, entries: jax.Array) -> jax.Array:
         return self._factor(entries)[0]

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
+from jax.interpreters import ad, batching, mlir
 
-from jgscm.numerics.expressions import COMPARISONS, Node, ancestors
+from jgscm.numerics.calculus import tangents
+from jgscm.numerics.expressions import COMPARISONS, Graph, Node, ancestors
 
 _LONGEST_UNROLLED = 96  # XLA's compile time, and its recomputation of shared terms, grow quickly beyond this
 
@@ -37,6 +38,7 @@ class Program:
         self.first_computed = sum(self.sizes) + len(literals)
         self.instructions = tuple((node.op, tuple(slots[arg] for arg in node.args)) for node in computed)
         self.results = tuple(tuple(slots[node] for node in group) for group in outputs)
+        self._tangents: dict[tuple[int, ...], Program] = {}
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -51,6 +53,19 @@ class Program:
     def evaluate(self) -> Any:
         """The same function in ordinary, differentiable JAX operations."""
         return jax.jit(self._unrolled if len(self.instructions) <= _LONGEST_UNROLLED else self._tabled)
+
+    def tangent(self, moving: tuple[int, ...]) -> "Program":
+        """From the arguments, then the changes of those at `moving`, to the results and then their changes."""
+        if moving not in self._tangents:
+            graph = Graph()
+            inputs, changes = [graph.inputs(size) for size in self.sizes], [graph.inputs(self.sizes[i]) for i in moving]
+            nodes = [node for group in inputs for node in group] + [graph.constant(value) for value in self.constants]
+            for op, args in self.instructions:
+                nodes.append(graph.apply(op, *(nodes[slot] for slot in args)))
+            seeds = {a: b for i, new in zip(moving, changes, strict=True) for a, b in zip(inputs[i], new, strict=True)}
+            results = [[nodes[slot] for slot in group] for group in self.results]
+            self._tangents[moving] = Program(inputs + changes, results + [tangents(group, seeds) for group in results])
+        return self._tangents[moving]
 
     def _unrolled(self, *vectors: jax.Array) -> list[jax.Array]:
         values: list[Any] = [
@@ -126,6 +141,13 @@ def _evaluate(*vectors: Any, program: Program) -> list[jax.Array]:
     return program.evaluate(*vectors)
 
 
+def _differentiated(vectors: Any, changes: Any, *, program: Program) -> tuple[Any, Any]:
+    """Forward mode only."""
+    moving = tuple(i for i, change in enumerate(changes) if not isinstance(change, ad.Zero))
+    both = program.tangent(moving)(*vectors, *(changes[i] for i in moving))
+    return both[: len(program.results)], both[len(program.results) :]
+
+
 program_p = Primitive("program")
 program_p.multiple_results = True
 program_p.def_impl(_evaluate)
@@ -134,3 +156,4 @@ program_p.def_abstract_eval(
 )
 mlir.register_lowering(program_p, mlir.lower_fun(_evaluate, multiple_results=True))
 batching.primitive_batchers[program_p] = _batched
+ad.primitive_jvps[program_p] = _differentiated

@@ -43,6 +43,10 @@ class Step(NamedTuple):
         """(a, b) such that the change after a fraction s of the step is s (change + (1 − s) (a + s b))."""
         return _combined(_BENDS[0], self.stages), _combined(_BENDS[1], self.stages)
 
+    def change_after(self, fraction: Any) -> jax.Array:
+        bend, twist = self.bends()
+        return fraction * (self.change + (1 - fraction) * (bend + fraction * twist))
+
 
 def rodas_step(
     rates: Callable[[jax.Array, Any], jax.Array], solve: Callable[[jax.Array, Any], jax.Array], x: jax.Array, h: Any

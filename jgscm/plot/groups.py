@@ -43,7 +43,7 @@ def grouped(results: Any, kind: str, variables: Iterable[str] | None, rows: Sequ
 
 
 def _split(label: str, result: Any, variables: list[str] | None, rows: Sequence[str] | None) -> list[Group]:
-    status, values, shown = np.asarray(result.status), result.values, display_names(result._signature)
+    status, values, shown = np.asarray(result.status), result.values, display_names(result.signature)
     times = np.asarray(result.times, float) if hasattr(result, "times") else None
     if rows is None and status.ndim > 1:
         rows = [f"row {index}" for index in range(len(status))]

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgscm.numerics.calculus import jacobian, jacobian_work, linearised, magnitudes
+from jgscm.numerics.calculus import finite_or_zero, jacobian, jacobian_work, linearised, magnitudes
 from jgscm.numerics.expressions import Node, ancestors, bits, fixed_parts
 from jgscm.numerics.matrices import DenseMatrices, Matrices, SparseMatrices, elimination_order
 from jgscm.numerics.program import Program
@@ -16,6 +16,7 @@ from jgscm.structure.conservation import Law, conservation_laws
 from jgscm.structure.feeding import downstream_program
 from jgscm.structure.rounding import Rounding
 from jgscm.structure.system import System
+from jgscm.structure.timing import Timing
 
 _MOST_WORK = 50_000  # of a Jacobian or a factorisation; beyond it dense kernels win, above all in compile time
 _MOST_WORK_PER_VARIABLE = 200
@@ -29,6 +30,10 @@ class Given(NamedTuple):
     drift: jax.Array
     row: Any = None
     shared: Any = None
+    time: Any = None
+
+    def at(self, time: Any) -> "Given":
+        return self._replace(time=time)
 
 
 class Dynamics(abc.ABC):
@@ -38,6 +43,7 @@ class Dynamics(abc.ABC):
         matrices: Operations on what `assemble` returns.
         explicit: Whether every operation is a `Program`, which the native compiler needs.
         has_edges: Whether the rates can be NaN just past zero, as roots and logarithms are.
+        timing: What events and explicit time require, if there are any.
         fed_by: From marks on some unknowns to marks on them and on all that they feed.
         read_by: From marks on some unknowns to marks on the elements of `values` that read them.
     """
@@ -59,10 +65,19 @@ class Dynamics(abc.ABC):
             self._excess[i] = rounded_away.apply("select", law.drift, 0.0)
         self._row = [*parts.row, *self.rounding.inputs]
         self._weights = [weight for law in laws for weight in law.weights.values()]
-        self._law_weights = Program([parts.row], [self._weights])
-        self.fed_by = downstream_program([rate.support for rate in parts.equations])
+        amounts = graph.inputs(self.size)
+        totals = [
+            graph.sum(w * amounts[j] for j, w in self.laws[i].weights.items()) if i in self.laws else graph.zero
+            for i in range(self.size)
+        ]
+        self._law_totals = Program([parts.row, amounts], [totals])
+        self.timing, states = Timing.of(system), ~parts.clock.support
+        jumps = self.timing.sources if self.timing else [0] * self.size
+        supports = [(rate.support | more) & states for rate, more in zip(parts.equations, jumps, strict=True)]
+        self.fed_by = downstream_program(supports)
         marks = graph.inputs(self.size)
-        self.read_by = Program([marks], [[graph.sum(marks[j] for j in bits(node.support)) for node in parts.values]])
+        read = [graph.sum(marks[j] for j in bits(node.support & states)) for node in parts.values]
+        self.read_by = Program([marks], [read])
 
     def _hoist(self, nodes: Sequence[Node], *more: Sequence[Node]) -> None:
         """Computes once per draw whatever `nodes` and the laws need that does not depend on the state."""
@@ -76,11 +91,9 @@ class Dynamics(abc.ABC):
             totals[i] = graph.sum(abs(weight) * sizes[j] for j, weight in law.weights.items() if j != i)
         self._law_sizes = Program([speeds, sizes, self._constants], [law_speeds, totals])
 
-    def law_matrix(self, row: jax.Array) -> jax.Array:
-        """Each law's weights, in the row of its dependent variable. It is differentiable."""
-        positions = np.array([(i, j) for i, law in self.laws.items() for j in law.weights]).T
-        weights = self._law_weights.evaluate(row[: self._law_weights.sizes[0]])[0]
-        return jnp.zeros((self.size, self.size)).at[tuple(positions)].set(weights)
+    def law_totals(self, row: jax.Array, x: jax.Array) -> jax.Array:
+        """Each law's sum, at the position of its dependent variable. It is differentiable."""
+        return self._law_totals.evaluate(row[: self._law_totals.sizes[0]], x)[0]
 
     def law_sizes(self, diagonal: jax.Array, sizes: jax.Array, given: Given) -> list[jax.Array]:
         """At each dependent variable: how fast its law's members turn over, and the weighted size of the others."""
@@ -102,6 +115,10 @@ class Dynamics(abc.ABC):
         """The entries and the diagonal, with zero for any slope that is not finite."""
 
     @abc.abstractmethod
+    def ageing(self, x: jax.Array, given: Given) -> jax.Array:
+        """The derivative of the rates in time, or zero where it is not finite."""
+
+    @abc.abstractmethod
     def assemble(self, slopes: jax.Array, shifts: jax.Array, by_law: jax.Array, given: Given) -> jax.Array: ...
 
     @abc.abstractmethod
@@ -110,24 +127,24 @@ class Dynamics(abc.ABC):
 
 class SparseDynamics(Dynamics):
     explicit = True
+    matrices: SparseMatrices  # pyright: ignore[reportIncompatibleVariableOverride]
 
     def __init__(self, system: System, laws: list[Law], pattern: list[tuple[int, int]], order: list[int]) -> None:
         super().__init__(system, laws)
         parts, graph = system.expressions, system.expressions.graph
         rates = [rate - excess for rate, excess in zip(parts.equations, self._excess, strict=True)]
         slopes = {(i, j): slope for i, row in enumerate(jacobian(rates)) for j, slope in row.items()}
-        slopes = {
-            at: s if _is_polynomial(s) else abs(s).apply("lt", np.inf).apply("select", s, 0.0)
-            for at, s in slopes.items()
-        }
+        slopes = {at: slope if _is_polynomial(slope) else finite_or_zero(slope) for at, slope in slopes.items()}
+        ageing = [slopes.pop((i, self.size), graph.zero) for i in range(self.size)]
         terms = magnitudes(parts.equations)
         self.has_edges = any(node.support and node.op in _EDGED for node in ancestors(rates))
         self.matrices = SparseMatrices(pattern, order)
-        self._hoist([*rates, *slopes.values(), *terms, *parts.values], parts.initial)
-        state = [parts.unknowns, self._constants]
+        self._hoist([*rates, *slopes.values(), *ageing, *terms, *parts.values], parts.initial)
+        state = [parts.unknowns, self._constants, *([[parts.clock]] if self.timing else [])]
         diagonal = [slopes.get((i, i), graph.zero) for i in range(self.size)]
         self._rates, self._terms, self._values = (Program(state, [nodes]) for nodes in (rates, terms, parts.values))
         self._jacobian = Program(state, [list(slopes.values()), diagonal])
+        self._ageing = Program(state, [ageing])
 
         stored = dict(zip(slopes, graph.inputs(len(slopes)), strict=True))
         shifts, by_law = graph.inputs(self.size), graph.inputs(self.size)
@@ -144,20 +161,26 @@ class SparseDynamics(Dynamics):
         return constants, drift, initial
 
     def rates(self, x: jax.Array, given: Given) -> jax.Array:
-        return self._rates(x, given.constants)[0]
+        return self._rates(x, *self._fixed(given))[0]
 
     def terms(self, x: jax.Array, given: Given) -> jax.Array:
-        return self._terms(x, given.constants)[0]
+        return self._terms(x, *self._fixed(given))[0]
 
     def jacobian(self, x: jax.Array, given: Given) -> tuple[jax.Array, jax.Array]:
-        slopes, diagonal = self._jacobian(x, given.constants)
+        slopes, diagonal = self._jacobian(x, *self._fixed(given))
         return slopes, diagonal
+
+    def ageing(self, x: jax.Array, given: Given) -> jax.Array:
+        return self._ageing(x, *self._fixed(given))[0]
 
     def assemble(self, slopes: jax.Array, shifts: jax.Array, by_law: jax.Array, given: Given) -> jax.Array:
         return self._assemble(slopes, shifts, by_law, given.constants)[0]
 
     def values(self, x: jax.Array, given: Given) -> jax.Array:
-        return self._values(x, given.constants)[0]
+        return self._values(x, *self._fixed(given))[0]
+
+    def _fixed(self, given: Given) -> list[jax.Array]:
+        return [given.constants, jnp.asarray(given.time, float)[None]] if self.timing else [given.constants]
 
 
 class DenseDynamics(Dynamics):
@@ -170,6 +193,7 @@ class DenseDynamics(Dynamics):
         super().__init__(system, laws)
         self.matrices = DenseMatrices()
         self._hoist(self._excess)
+        self._law_weights = Program([self._constants], [self._weights])
         self._excesses = Program([self._constants], [self._excess])
 
     def prepare(self, row: jax.Array, shared: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -177,21 +201,32 @@ class DenseDynamics(Dynamics):
         return constants, drift, self.system.initial(row, shared)
 
     def rates(self, x: jax.Array, given: Given) -> jax.Array:
-        return self.system.equations(x, given.row, given.shared) - self._excesses(given.constants)[0]
+        return self._equations(x, given) - self._excesses(given.constants)[0]
 
     def terms(self, x: jax.Array, given: Given) -> jax.Array:
-        return linearised(lambda x: self.system.equations(x, given.row, given.shared), x)[1]
+        return linearised(lambda x: self._equations(x, given), x)[1]
 
     def jacobian(self, x: jax.Array, given: Given) -> tuple[jax.Array, jax.Array]:
-        slopes = linearised(lambda x: self.system.equations(x, given.row, given.shared), x)[2]
+        slopes = linearised(lambda x: self._equations(x, given), x)[2]
         return slopes, jnp.diagonal(slopes)
+
+    def ageing(self, x: jax.Array, given: Given) -> jax.Array:
+        slopes = jax.jacfwd(lambda time: self._equations(x, given.at(time)))(jnp.asarray(given.time, float))
+        return jnp.where(jnp.isfinite(slopes), slopes, 0.0)
 
     def assemble(self, slopes: jax.Array, shifts: jax.Array, by_law: jax.Array, given: Given) -> jax.Array:
         matrix = jnp.diag(shifts) - slopes
-        return jnp.where(by_law[:, None], self.law_matrix(given.row), matrix) if self.laws else matrix
+        if not self.laws:
+            return matrix
+        positions = np.array([(i, j) for i, law in self.laws.items() for j in law.weights]).T
+        laws = jnp.zeros_like(matrix).at[tuple(positions)].set(self._law_weights(given.constants)[0])
+        return jnp.where(by_law[:, None], laws, matrix)
 
     def values(self, x: jax.Array, given: Given) -> jax.Array:
-        return self.system.values(x, given.row, given.shared)
+        return self.system.values(x, given.row, given.shared, given.time if self.timing else 0.0)
+
+    def _equations(self, x: jax.Array, given: Given) -> jax.Array:
+        return self.system.equations(x, given.row, given.shared, given.time if self.timing else 0.0)
 
 
 def _is_polynomial(node: Node) -> bool:
@@ -205,7 +240,7 @@ def plan_dynamics(system: System) -> Dynamics:
     most_work = _MOST_WORK + _MOST_WORK_PER_VARIABLE * size
     if parts.opaque or jacobian_work(parts.equations) > most_work:
         return DenseDynamics(system, laws)
-    pattern = {(i, j) for i, rate in enumerate(parts.equations) for j in bits(rate.support | 1 << i)}
+    pattern = {(i, j) for i, rate in enumerate(parts.equations) for j in bits(rate.support | 1 << i) if j < size}
     pattern.update((law.dependent, j) for law in laws for j in law.weights)
     order = elimination_order(size, pattern, most_work)
     return DenseDynamics(system, laws) if order is None else SparseDynamics(system, laws, sorted(pattern), order)

@@ -21,6 +21,7 @@ from jgscm.model.values import Shape, is_traced
 from jgscm.numerics.expressions import Graph, Node, substituted
 from jgscm.numerics.program import Program
 from jgscm.numerics.scalarize import LARGEST_ARRAY, constants, elements, scalarize
+from jgscm.structure.event_layout import EventLayout, flattened
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Bounds:
 
 @dataclasses.dataclass(frozen=True)
 class Expressions:
-    """A system as scalar expressions of `unknowns` and `row`."""
+    """A system as scalar expressions of `unknowns`, `clock` and `row`. The clock's bit follows the unknowns'."""
 
     graph: Graph
     unknowns: list[Node]
@@ -78,26 +79,30 @@ class Expressions:
     equations: list[Node]
     initial: list[Node]
     values: list[Node]
+    clock: Node
+    events: list[Node]
 
     @property
     def opaque(self) -> bool:
-        return any(node.opaque for node in (*self.equations, *self.initial, *self.values))
+        return any(node.opaque for node in (*self.equations, *self.initial, *self.values, *self.events))
 
 
 class System:
     """Rates or residuals as a function of the unknowns `x`, one draw's `row` of inputs, and the `shared` inputs.
 
-    An ODE's variables whose rate is identically zero are not among the unknowns. Make it with 64-bit types enabled.
+    An ODE's variables that never change are not among the unknowns. One with time or events, or that is
+    `followed` in time, has at least one unknown, if need be an `idle` one that nothing reads. Make it with 64-bit types enabled.
 
     Attributes:
         inputs: What the system reads. A number names the array at that position of `arrays`, then of `captured`.
         captured: Tracers that the model's functions close over. A system that has any serves one call only.
         starts: Where each variable starts among `values`.
         positions: Where each unknown lies among `values`.
+        events: How `event_formulas` is laid out.
         memo: What has been compiled for this system.
     """
 
-    def __init__(self, model: Model, batched: frozenset[str]) -> None:
+    def __init__(self, model: Model, batched: frozenset[str], followed: bool = False) -> None:
         self.is_ode = isinstance(model, ODE)
         domains, doses = model.signature.variable_domains, model.interventions
         free = model.states if isinstance(model, ODE) else [name for name in domains if name not in doses]
@@ -105,16 +110,25 @@ class System:
         given |= {name: domains[name] for name in doses}
         arrays, tree = jax.tree.flatten(model.functions)
 
+        self._has_clock = isinstance(model, ODE) and (model.time is not None or bool(model.events) or followed)
+
         def evaluate(unknowns: list[Any], named: list[Any], held: list[Any]) -> Any:
             current: Any = model.with_functions(jax.tree.unflatten(tree, held))
             exogenous = dict(zip(given, named, strict=True))
-            known = dict(zip(free, unknowns, strict=True)) | {name: exogenous.pop(name) for name in doses}
+            known = dict(zip(free, unknowns, strict=False)) | {name: exogenous.pop(name) for name in doses}
             if not isinstance(current, ODE):
-                return list(current.residuals(known, exogenous).values()), [], [known[name] for name in domains]
-            parts = current.rates(known, exogenous), current.initial_state(exogenous), current.values(known, exogenous)
-            return [list(part.values()) for part in parts]
+                return list(current.residuals(known, exogenous).values()), [], [known[name] for name in domains], []
+            time, idle = (unknowns[-1], [jnp.zeros(())]) if self._has_clock else (0.0, [])
+            return (
+                [*current.rates(known, exogenous, time).values(), *idle],
+                [*current.initial_state(exogenous).values(), *idle],
+                list(current.values(known, exogenous, time).values()),
+                [*flattened(*current.occurrences(known, exogenous, time)), jnp.ones(())] if current.events else [],
+            )
 
-        self._shapes = [domains[name].shape for name in free]
+        # The idle unknown and the time come last.
+        self._shapes = [domains[name].shape for name in free] + [(), ()] * self._has_clock
+        self._size = sum(map(math.prod, self._shapes)) - self._has_clock
         held = [real.array(*np.shape(array)) for array in arrays]
         types = [self._shapes, *([domain.shape for domain in group] for group in (given.values(), held))]
         with jax.default_matmul_precision("highest"):
@@ -125,30 +139,35 @@ class System:
         self._keep_inputs(traced, [*given.items(), *enumerate(held)], batched)
 
         self.row_bounds = Bounds.of([entry.domain for entry in self.inputs if not entry.shared])
-        self.expressions, self._moving = self._scalarized()
         sizes = {name: math.prod(domain.shape) for name, domain in domains.items()}
+        events = EventLayout.of(model.events.values() if isinstance(model, ODE) else (), {n: sizes[n] for n in free})
+        self.expressions, self._moving, self._kept_formulas = self._scalarized(events)
+        self.events = events.among(self._moving)
+        self.idle = self._has_clock and self._moving[0] == self._size - 1
         self.starts = dict(zip(domains, itertools.accumulate(sizes.values(), initial=0), strict=False))
-        self.positions = np.array([self.starts[name] + i for name in free for i in range(sizes[name])], int)[
-            self._moving
-        ]
+        positions = [self.starts[name] + i for name in free for i in range(sizes[name])]
+        self.positions = np.array([*positions, 0], int)[self._moving]
         self.memo: dict[Any, Any] = {}
-        self.bounds = Bounds.of([domains[name] for name in free])[self._moving]
+        self.bounds = Bounds.of([*(domains[name] for name in free), real])[self._moving]
         # A limit may lie on an open end of the domain.
         closures = [
             dataclasses.replace(d, closed=True) if d.binds_limit else real.array(*d.shape) for d in domains.values()
         ]
         self.limit_bounds = Bounds.of(closures)
 
-    def equations(self, x: jax.Array, row: jax.Array, shared: Any) -> jax.Array:
-        flat = self._evaluate(0, self._all_unknowns(x, row, shared), row, shared)
+    def equations(self, x: jax.Array, row: jax.Array, shared: Any, time: Any = 0.0) -> jax.Array:
+        flat = self._evaluate(0, self._all_unknowns(x, row, shared), row, shared, time)
         return flat[self._moving] if self.is_ode and len(x) < len(flat) else flat
 
     def initial(self, row: jax.Array, shared: Any) -> jax.Array:
         return self._evaluate(1, None, row, shared)[self._moving]
 
-    def values(self, x: jax.Array, row: jax.Array, shared: Any) -> jax.Array:
+    def values(self, x: jax.Array, row: jax.Array, shared: Any, time: Any = 0.0) -> jax.Array:
         """The elements of all the model's variables."""
-        return self._evaluate(2, self._all_unknowns(x, row, shared), row, shared)
+        return self._evaluate(2, self._all_unknowns(x, row, shared), row, shared, time)
+
+    def event_formulas(self, x: jax.Array, row: jax.Array, shared: Any, time: Any) -> jax.Array:
+        return self._evaluate(3, self._all_unknowns(x, row, shared), row, shared, time)[self._kept_formulas]
 
     @functools.cached_property
     def key(self) -> Any:
@@ -156,9 +175,11 @@ class System:
         parts = self.expressions
         if parts.opaque:
             return self
-        program = Program([parts.unknowns, parts.row], [parts.equations, parts.initial, parts.values])
+        results = [parts.equations, parts.initial, parts.values, parts.events]
+        program = Program([parts.unknowns, [parts.clock], parts.row], results)
         bounds = [(b.lower.tobytes(), b.upper.tobytes()) for b in (self.row_bounds, self.bounds, self.limit_bounds)]
-        return self.is_ode, program.key, tuple(bounds), tuple(sorted(node.value for node in parts.graph.coarse))
+        coarse = tuple(sorted(node.value for node in parts.graph.coarse))
+        return self.is_ode, program.key, tuple(bounds), coarse, self.events
 
     def _keep_inputs(self, traced: Any, candidates: list[tuple[Any, Domain]], batched: frozenset[str]) -> None:
         """Drops the inputs that nothing reads, such as the initial value of a target."""
@@ -178,14 +199,17 @@ class System:
             for name, domain in itertools.compress(candidates, used[len(concrete) + count :])
         )
 
-    def _scalarized(self) -> tuple[Expressions, np.ndarray]:
+    def _scalarized(self, layout: EventLayout) -> tuple[Expressions, np.ndarray, np.ndarray]:
+        """The expressions, and which of all the states and of all the events' formulas they keep."""
         graph = Graph()
-        unknowns = graph.unknowns(sum(map(math.prod, self._shapes)))
+        *unknowns, clock = graph.unknowns(self._size + 1)
         row = graph.inputs(len(self.row_bounds.lower))
         fixed = [constants(graph, value) for value in self._constants]
-        arguments = self._arguments(np.array(unknowns, object), np.array(row, object), itertools.repeat(graph.opaque()))
+        arguments = self._arguments(
+            np.array([*unknowns, clock], object), np.array(row, object), itertools.repeat(graph.opaque())
+        )
         results = zip(scalarize(graph, self._jaxpr, [*fixed, *arguments]), self._jaxpr.outvars, strict=True)
-        equations, initial, values = (
+        equations, initial, values, events = (
             [
                 node
                 for value, out in itertools.islice(results, count)
@@ -193,15 +217,21 @@ class System:
             ]
             for count in self._counts
         )
-        moving = [i for i in range(len(unknowns)) if not self.is_ode or equations[i] is not graph.zero]
+        jumping = layout.jumping(events)
+        moving = [i for i in range(self._size) if not self.is_ode or equations[i] is not graph.zero or i in jumping]
+        moving = moving or [self._size - 1] * self._has_clock
+        kept = [*range(layout.volumes.start), *(layout.volumes.start + i for i in moving)] if events else []
+        events = [events[at] for at in kept]
         if len(moving) < len(unknowns):
-            renumbered = graph.unknowns(len(moving))
-            replacements = dict(zip(unknowns, initial, strict=True))
+            *renumbered, new_clock = graph.unknowns(len(moving) + 1)
+            replacements = dict(zip(unknowns, initial, strict=True)) | {clock: new_clock}
             replacements.update((unknowns[i], node) for i, node in zip(moving, renumbered, strict=True))
-            replaced = substituted([*(equations[i] for i in moving), *values], replacements)
-            unknowns, initial = renumbered, [initial[i] for i in moving]
-            equations, values = replaced[: len(moving)], replaced[len(moving) :]
-        return Expressions(graph, unknowns, row, equations, initial, values), np.array(moving, int)
+            groups = [equations[i] for i in moving], values, events
+            replaced = iter(substituted([node for group in groups for node in group], replacements))
+            unknowns, clock, initial = renumbered, new_clock, [initial[i] for i in moving]
+            equations, values, events = (list(itertools.islice(replaced, len(group))) for group in groups)
+        parts = Expressions(graph, unknowns, row, equations, initial, values, clock, events)
+        return parts, np.array(moving, int), np.array(kept, int)
 
     def _arguments(self, unknowns: Any, row: Any, shared: Any) -> list[Any]:
         own = iter(split(row, [entry.domain.shape for entry in self.inputs if not entry.shared]))
@@ -209,19 +239,18 @@ class System:
         return [*split(unknowns, self._shapes), *(next(shared if entry.shared else own) for entry in self.inputs)]
 
     def _all_unknowns(self, x: jax.Array, row: jax.Array, shared: Any) -> jax.Array:
-        if len(x) == sum(map(math.prod, self._shapes)):
+        if len(x) == self._size:
             return x
         return self._evaluate(1, None, row, shared).at[self._moving].set(x)
 
-    def _evaluate(self, part: int, unknowns: jax.Array | None, row: jax.Array, shared: Any) -> jax.Array:
-        return self._parts[part](
-            jnp.zeros(sum(map(math.prod, self._shapes))) if unknowns is None else unknowns, row, shared
-        )
+    def _evaluate(self, part: int, unknowns: jax.Array | None, row: jax.Array, shared: Any, time: Any = 0.0) -> Any:
+        unknowns = jnp.zeros(self._size) if unknowns is None else unknowns
+        return self._parts[part](jnp.append(unknowns, time) if self._has_clock else unknowns, row, shared)
 
     @functools.cached_property
     def _parts(self) -> list[Callable[..., jax.Array]]:
         def evaluate(part: int, unknowns: jax.Array, row: jax.Array, shared: Any) -> jax.Array:
-            wanted = np.repeat(np.arange(3) == part, self._counts).tolist()
+            wanted = np.repeat(np.arange(4) == part, self._counts).tolist()
             jaxpr, _ = partial_eval.dce_jaxpr(self._jaxpr, wanted, instantiate=True)
             arguments = [*self._constants, *self._arguments(unknowns, row, shared)]
             typed = [
@@ -230,19 +259,19 @@ class System:
             ]
             return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, jax.core.eval_jaxpr(jaxpr, [], *typed))])
 
-        return [jax.jit(functools.partial(evaluate, part)) for part in range(3)]
+        return [jax.jit(functools.partial(evaluate, part)) for part in range(4)]
 
 
-def traced_system(model: Model, varying: Iterable[str]) -> System:
+def traced_system(model: Model, varying: Iterable[str], followed: bool = False) -> System:
     """The model's system, traced on first use. `varying` names the inputs that differ between draws."""
     signature, (arrays, tree) = model.signature, jax.tree.flatten(model.functions)
     domains = signature.exogenous_domains | signature.variable_domains
     batched = frozenset(name for name in varying if math.prod(domains[name].shape) > LARGEST_ARRAY)
-    key = tree, tuple(map(np.shape, arrays)), frozenset(model.interventions), tuple(model.exogenous), batched
+    key = tree, tuple(map(np.shape, arrays)), frozenset(model.interventions), tuple(model.exogenous), batched, followed
     if key in signature.memo:
         return signature.memo[key]
     with jax.enable_x64(True):
-        system = System(model, batched)
+        system = System(model, batched, followed)
     if not system.captured:
         signature.memo[key] = system
     return system

@@ -23,7 +23,7 @@ def test_a_batch_of_decays(solver):
 
 
 def test_a_solver_without_error_estimate_takes_equal_steps():
-    result = jgscm.simulate(decay, [1.0], solver=diffrax.Euler(), max_steps=10)
+    result = jgscm.simulate(decay, [1.0], solver=diffrax.Euler(), options=jgscm.Options(max_steps=10))
     np.testing.assert_allclose(result.values["x"], [2 * 0.9**10], rtol=1e-6)
 
 
@@ -80,3 +80,46 @@ def test_rodas_has_order_four_and_dense_output_of_order_three():
 
     with jax.enable_x64():
         assert np.all(np.log2(errors(1 / 32) / errors(1 / 64)) > 3.8)
+
+
+def test_peak_and_area_need_no_grid():
+    model = jgscm.read_antimony("A->B; k*A; B->; B; A=1; B=0; k=2; wave := sin(time)")
+    k = np.array([0.3, 2.0, 50.0])
+    course = jgscm.simulate(model, [60.0], {"k": k}, readouts=True)
+    when = np.log(k) / (k - 1)
+    np.testing.assert_allclose(course.peak["B"], np.exp(-when), rtol=1e-6)
+    np.testing.assert_allclose(course.peak_time["B"], when, rtol=1e-4)
+    np.testing.assert_allclose([course.area["A"], course.area["B"]], [1 / k, k / k], rtol=1e-6)
+    np.testing.assert_allclose([course.area["wave"], course.peak["wave"]], [[1 - np.cos(60)] * 3, [1] * 3], rtol=1e-6)
+    slope = jax.grad(lambda k: jgscm.simulate(model, [60.0], {"k": k}, readouts=True).area["A"])(2.0)
+    np.testing.assert_allclose(slope, -1 / 4, rtol=1e-6)
+    with pytest.raises(ValueError, match="pass readouts=True"):
+        _ = jgscm.simulate(decay, TIMES).peak
+
+
+def test_random_draws_are_those_of_sample_and_can_start_from_its_solution():
+    model = jgscm.vary(jgscm.read_antimony("->X; a*u; X->; b*X; a=2; b=1; species $u=1; X=0"), 0.3, ["a", "b"])
+    rest = jgscm.sample(model, 1, 40)
+    a, b = (np.asarray(rest.exogenous[name])[:, None] for name in "ab")
+    rising = jgscm.simulate(model, TIMES, key=1, n=40)
+    np.testing.assert_allclose(rising.values["X"], a / b * (1 - np.exp(-b * TIMES)), rtol=1e-5)
+    falling = jgscm.simulate(model.do(u=0.0), TIMES, start=rest)
+    np.testing.assert_allclose(falling.values["X"], a / b * np.exp(-b * TIMES), rtol=1e-5)
+
+
+def test_a_start_keeps_the_values_that_were_passed_and_marks_draws_without_a_limit():
+    model = jgscm.read_antimony("->X; a; X->; X/(1+X); a=0.1; X=0")
+    course = jgscm.simulate(model, [5.0], start=jgscm.solve(model, {"a": [0.5, 2.0]}))
+    assert course.status.tolist() == [Status.SOLVED, Status.INVALID]
+    np.testing.assert_allclose(course.values["X"], [[1], [np.nan]], rtol=1e-6)
+
+
+def test_a_derivative_from_rest_has_its_own_error_control():
+    model = ODE(lambda v: {"x": v.k - v.x}, {"x": 1.0}, {"k": 1.0})
+    slopes = jax.jacfwd(lambda k: jgscm.simulate(model, TIMES, {"k": k}).values["x"])(1.0)
+    np.testing.assert_allclose(slopes, 1 - np.exp(-TIMES), rtol=1e-6)
+
+
+def test_derivative_with_respect_to_the_times():
+    slope = jax.grad(lambda t: jgscm.simulate(decay, t).values["x"][0])(0.5)
+    np.testing.assert_allclose(slope, -2 * np.exp(-0.5), rtol=1e-5)

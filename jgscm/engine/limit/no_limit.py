@@ -11,14 +11,15 @@ from jgscm.structure.dynamics import Dynamics
 
 _LEAST_TURNS = 6
 _HORIZON = 1e100
+_LONGEST_INSTANT = 1024  # steps
 
 
 def _reached(program: Program, marked: Array) -> Array:
     return program(marked)[0] > 0
 
 
-def runaways(dynamics: Dynamics, state: State, before: State, diagonal: Array) -> Array:
-    """The variables that grow without bound. `before` is the state a round earlier."""
+def runaways(dynamics: Dynamics, state: State, before: State, diagonal: Array, is_open: Array) -> Array:
+    """The variables that grow without bound. `before` is the state a round earlier; `is_open` tells of the clock."""
     path, large = state.path, state.largest_initial
     size, growing, live = abs(path.x), is_growing(state), ~state.course.frozen
     turnovers = abs(diagonal) * path.time
@@ -28,7 +29,14 @@ def runaways(dynamics: Dynamics, state: State, before: State, diagonal: Array) -
     following = _reached(dynamics.fed_by, growing & ~swamped) & (size < 1e12 * large)
     stalled = (age > SWAMPED) & (path.time < 2 * before.path.time) & ~path.escaping & ~path.resting
     far = (stalled & (size > 1e9 * large)) | (path.time > _HORIZON * jnp.maximum(state.course.first_step, 1e-40))
-    return (live & (size > HUGE * jnp.maximum(large, 1.0))) | (swamped & ~following) | (growing & far)
+    endless = ((swamped & ~following) | (growing & far)) & ~is_open
+    return (live & (size > HUGE * jnp.maximum(large, 1.0))) | endless
+
+
+def is_stuck(state: State) -> Array:
+    """Whether a long window of steps has got nowhere in time, as at a pole of the rates."""
+    path, last = state.path, state.windows
+    return (path.steps >= last.closes) & (last.opened >= _LONGEST_INSTANT) & (path.time <= (1 + 1e-10) * last.time)
 
 
 def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[State, Array, Array]:
@@ -54,7 +62,8 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
 
     transient = when(jnp.any(steady | unclear), has_drifting_cause, live)
     lasting, unclear = steady & ~transient, unclear & ~transient
-    windows = Windows(swings.high, swings.low, path.steps, path.steps + jnp.where(last.opened > 0, 2, 1) * length)
+    closes = path.steps + jnp.where(last.opened > 0, 2, 1) * length
+    windows = Windows(swings.high, swings.low, path.steps, closes, path.time)
     renewed = state._replace(swings=Swings(path.x, path.x, jnp.zeros_like(path.x)), windows=windows)
     return renewed, lasting, jnp.any(unclear) & ~jnp.any(lasting)
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jgscm.engine.limit.state import SMALL, Array, State, number, scattered
-from jgscm.engine.limit.stepping import Shifted, rows_by_law, shifted
+from jgscm.engine.course.steps import SMALL, Shifted
+from jgscm.engine.limit.state import Array, State, number, scattered
 from jgscm.numerics.control import repeat_while, when
 from jgscm.structure.dynamics import Dynamics
 from jgscm.structure.rounding import EPS
@@ -39,14 +39,15 @@ class _Iterate(NamedTuple):
     sluggish: Array
 
 
-def polish(dynamics: Dynamics, state: State, age: Array) -> Polished:
+def polish(dynamics: Dynamics, state: State) -> Polished:
+    age, stepper = state.age, state.stepper(dynamics)
     course, given, sizes, yardstick = state.course, state.given, state.sizes, state.yardstick
     shift = 1 / (_STEP * age)
     probe = jnp.where(state.moved, scattered(dynamics.size) * sizes, 0.0)
 
     def matrix_at(x: Array, shift: Array) -> Shifted:
         slopes, diagonal = dynamics.jacobian(x, given)
-        return shifted(dynamics, state, slopes, rows_by_law(dynamics, state, diagonal, 1 / shift), shift)
+        return stepper.shifted(slopes, stepper.rows_by_law(diagonal, 1 / shift), shift)
 
     def iterate(old: _Iterate) -> _Iterate:
         x = old.x
@@ -56,6 +57,8 @@ def polish(dynamics: Dynamics, state: State, age: Array) -> Polished:
         # A mode that has had no time to act is beyond this step. Only a residual of mere rounding shows it at rest.
         sluggish = ~jnp.all(abs(matrix.solve(shift * matrix.solve(shift * probe))) <= 1e-3 * sizes)
         residual = jnp.where(abs(x) < course.noise, 0.0, abs(matrix.closed(rates)))
+        if dynamics.timing:  # a forcing that fades faster than 1 / t has only so much left to add
+            residual = jnp.where(residual * given.time < 1e-12 * yardstick, 0.0, residual)
         terms = jnp.where(course.frozen, 0.0, terms)
         is_rounding = jnp.all(residual <= 32 * EPS * terms)
         is_short = jnp.all(abs(step) <= jnp.where(is_rounding, 1e-6, 1e-8) * abs(x) + 10 * course.noise)

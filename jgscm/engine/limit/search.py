@@ -4,11 +4,13 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jgscm.engine.limit.no_limit import close_window, runaways, set_aside
+from jgscm.engine.course.steps import SMALL, Stepper, typical_sizes
+from jgscm.engine.limit import future
+from jgscm.engine.limit.no_limit import close_window, is_stuck, runaways, set_aside
 from jgscm.engine.limit.polish import polish
 from jgscm.engine.limit.stability import stability
-from jgscm.engine.limit.state import FINEST, RUNNING, SMALL, Array, Course, State, number, typical_sizes
-from jgscm.engine.limit.stepping import fastest_rate, from_the_start, one_round_of_steps, rows_by_law, shifted
+from jgscm.engine.limit.state import FINEST, RUNNING, Array, Course, State, number
+from jgscm.engine.limit.stepping import from_the_start, one_round_of_steps
 from jgscm.engine.status import Status
 from jgscm.numerics.control import choose, when
 from jgscm.structure.dynamics import Dynamics, Given
@@ -22,7 +24,7 @@ _AGAIN = -2.0  # a status: start over
 
 
 class LimitSearch:
-    """A `numerics.lanes.Search`. Its result is the variables' values, the status, and the limit's traits."""
+    """A `numerics.lanes.Search`. Its result is the variables' values, the trajectory's age, the status, and the limit's traits."""
 
     def __init__(self, dynamics: Dynamics, max_steps: int) -> None:
         self._dynamics, self._max_steps = dynamics, max_steps
@@ -31,18 +33,18 @@ class LimitSearch:
         dynamics, system = self._dynamics, self._dynamics.system
         constants, drift, x = dynamics.prepare(row, shared)
         given = Given(constants, drift)
-        reading = given._replace(row=row, shared=shared)
+        reading = Given(constants, drift, row, shared, number(0))
         rates, (slopes, diagonal) = dynamics.rates(x, reading), dynamics.jacobian(x, reading)
         typical = typical_sizes(x, rates, jnp.max(abs(diagonal)))
         zero, nothing, none = number(0), jnp.zeros_like(x), jnp.zeros(len(x), bool)
-        course = Course(zero, typical, nothing, zero, zero, x, number(jnp.inf), none, none, zero, zero, zero)
+        first_step = Stepper(dynamics, reading, abs(x), none).first_step(rates, slopes, typical)
+        level = number(1 if dynamics.timing else 0)  # events and forcings make errors hard to track
+        course = Course(level, typical, nothing, zero, zero, x, number(jnp.inf), none, none, zero, zero, first_step)
         blank: Any = None
-        state = from_the_start(State(reading, x, blank, blank, blank, course, zero, zero))
-        speed = jnp.maximum(fastest_rate(dynamics, state, slopes), jnp.max(abs(rates) / typical))
-        first_step = 1e-2 / jnp.where(speed > 0, speed, 1.0)
-        at_rest = jnp.all(abs(rates) <= 2 * EPS * dynamics.terms(x, reading))
+        state = from_the_start(dynamics, State(reading, x, blank, blank, blank, course, zero, zero))
+        if not dynamics.timing:
+            state = state.with_path(resting=jnp.all(abs(rates) <= 2 * EPS * dynamics.terms(x, reading)))
         valid = system.row_bounds.hold(row[: len(system.row_bounds.lower)]) & system.bounds.hold(x)
-        state = state.with_course(first_step=first_step).with_path(step=first_step, resting=at_rest)
         return state._replace(given=given).ended(
             jnp.where(valid & jnp.isfinite(jnp.sum(rates)), RUNNING, Status.INVALID.value)
         )
@@ -50,9 +52,12 @@ class LimitSearch:
     def advance(self, state: State, row: Array, shared: Any) -> State:
         given = state.given
         before = state._replace(given=given._replace(row=row, shared=shared))
-        state = self._review(one_round_of_steps(self._dynamics, before), before)
-        state = when(state.status == _AGAIN, _started_over, state)
+        state = one_round_of_steps(self._dynamics, before)
+        is_hopeless = is_stuck(state) | (state.path.agenda is not None and state.path.agenda.jammed > 0)
+        state = self._review(state._replace(given=state.given.at(state.path.time)), before)
+        state = when(state.status == _AGAIN, self._started_over, state)
         is_spent = (state.status == RUNNING) & (state.course.spent + state.path.steps >= self._max_steps)
+        is_spent |= is_hopeless & (state.path.steps > 0) & ~jnp.any(state.course.frozen ^ before.course.frozen)
         return state._replace(given=given).ended(jnp.where(is_spent, Status.UNDECIDED.value, state.status))
 
     def finished(self, state: State) -> Array:
@@ -60,29 +65,31 @@ class LimitSearch:
 
     def result(self, state: State, row: Array, shared: Any) -> Array:
         dynamics, course, status = self._dynamics, state.course, state.status
-        system, given = dynamics.system, state.given._replace(row=row, shared=shared)
+        system, given = dynamics.system, state.given._replace(row=row, shared=shared, time=state.path.time)
         settled = status == Status.SOLVED.value
         unknown = course.lost | ~(settled | course.frozen)
         # A limit on the edge of the domain may miss it by rounding.
         nearest = system.bounds.nearest(state.path.x)
         x = jnp.where(abs(nearest - state.path.x) <= 1e-12 * state.sizes, nearest, state.path.x)
-        values = dynamics.values(x, given)
+        values, verdict = dynamics.values(x, given), course.verdict
+        if dynamics.timing and dynamics.timing.in_values:
+            values, clocked = future.values_in_the_end(dynamics, state._replace(given=given), x)
+            verdict = jnp.where(settled & (verdict == Status.SOLVED.value), clocked, verdict)
         values = jnp.where((dynamics.read_by(unknown)[0] > 0) | (status == Status.INVALID.value), jnp.nan, values)
-        status = jnp.where(
-            (course.verdict != Status.SOLVED.value) & (status != Status.INVALID.value), course.verdict, status
-        )
+        status = jnp.where((verdict != Status.SOLVED.value) & (status != Status.INVALID.value), verdict, status)
         outside = jnp.any((values < system.limit_bounds.lower) | (values > system.limit_bounds.upper))
         outside &= status == Status.SOLVED.value
         status = jnp.where(outside, Status.NO_SOLUTION.value, status)
         traits = jnp.where(status == Status.SOLVED.value, state.traits, 0.0)
-        return jnp.concatenate([jnp.where(outside, jnp.nan, values), status[None], traits[None]])
+        return jnp.concatenate([jnp.where(outside, jnp.nan, values), state.age[None], status[None], traits[None]])
 
     def _review(self, state: State, before: State) -> State:
         dynamics, path, given = self._dynamics, state.path, state.given
         rates, terms = dynamics.rates(path.x, given), dynamics.terms(path.x, given)
         slopes, diagonal = dynamics.jacobian(path.x, given)
         span = jnp.minimum(path.step, jnp.maximum(path.time, state.course.first_step))
-        matrix = shifted(dynamics, state, slopes, rows_by_law(dynamics, state, diagonal, span), 1 / span)
+        stepper, is_open = state.stepper(dynamics), future.is_schedule_open(dynamics, state)
+        matrix = stepper.shifted(slopes, stepper.rows_by_law(diagonal, span), 1 / span)
         noise = jnp.minimum(abs(matrix.solve(EPS * terms)), 1e-13 * jnp.max(jnp.where(matrix.frozen, 0.0, path.peak)))
         # The solves spread each variable's rounding error to the others, at second order.
         state = state.with_course(noise=jnp.where(jnp.isfinite(noise), noise, 0.0) + 1e3 * EPS**2 * state.sizes)
@@ -90,9 +97,9 @@ class LimitSearch:
         def check_swings(carry: tuple[State, Array]) -> tuple[State, Array]:
             balanced = (abs(rates) <= 1e-4 * terms) | (abs(path.x) < SMALL * state.sizes)
             renewed, lasting, unclear = close_window(dynamics, carry[0], balanced)
-            return choose(unclear & (state.course.level < 1), _finer(renewed), renewed), lasting
+            return choose(unclear & (state.course.level < 1), _finer(renewed), renewed), lasting & ~is_open
 
-        escaped = runaways(dynamics, state, before, diagonal)
+        escaped = runaways(dynamics, state, before, diagonal, is_open)
         diverges = jnp.any(escaped)
         state, culprits = when(~diverges & (path.steps >= state.windows.closes), check_swings, (state, escaped))
 
@@ -105,16 +112,36 @@ class LimitSearch:
             )
 
         state = when(jnp.any(culprits), without_culprits, state)
-        state = when(state.path.resting & (state.status == RUNNING), self._examine_rest, state)
+        state = when(state.path.resting & (state.status == RUNNING), self._examine_calm, state)
         return state.with_path(resting=jnp.asarray(False), escaping=jnp.asarray(False))
+
+    def _examine_calm(self, state: State) -> State:
+        dynamics, given = self._dynamics, state.given
+        if not dynamics.timing:
+            return self._examine_rest(state)
+
+        def examine(state: State) -> State:
+            time, stays = future.far_time(dynamics, state)
+            return when(stays, self._examine_rest, state._replace(given=given.at(time)))._replace(given=given)
+
+        later = state.with_course(next_look=1.5 * state.path.time)
+        return when(~future.is_waiting(dynamics.timing, state), examine, later)
+
+    def _started_over(self, state: State) -> State:
+        none, zero = jnp.zeros_like(state.course.frozen), number(0)
+        spent, noise = state.course.spent + state.path.steps, jnp.zeros_like(state.initial)
+        state = state.with_course(frozen=none, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise)
+        return from_the_start(self._dynamics, state)
 
     def _examine_rest(self, state: State) -> State:
         dynamics, path, course = self._dynamics, state.path, state.course
-        age = jnp.maximum(path.time, 100 * course.first_step)
-        rest = polish(dynamics, state, age)
+        rest = polish(dynamics, state)
+        found = rest.found
+        if dynamics.timing:  # a trigger may lie between the trajectory and the root
+            found &= ~future.has_switches_ahead(dynamics.timing, state, rest.x)
 
         def judge(waiting: State) -> State:
-            modes = stability(dynamics, state, rest.x, age)
+            modes = stability(dynamics, state, rest.x)
             can_refine = course.level < FINEST
             reached = jnp.maximum(path.peak, abs(rest.x))
             unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)
@@ -127,19 +154,11 @@ class LimitSearch:
             outcome = choose(jnp.any(unresolved), resized, outcome)
             return when(~modes.attracting, lambda _: _leave_saddle(waiting, rest.x, modes.mode, modes.rate), outcome)
 
-        return when(rest.found, judge, state.with_course(next_look=2 * path.time, looked_pace=path.pace))
+        return when(found, judge, state.with_course(next_look=2 * path.time, looked_pace=path.pace))
 
 
 def _finer(state: State) -> State:
     return state.with_course(level=jnp.minimum(state.course.level + 1, FINEST)).ended(number(_AGAIN))
-
-
-def _started_over(state: State) -> State:
-    none, zero = jnp.zeros_like(state.course.frozen), number(0)
-    spent, noise = state.course.spent + state.path.steps, jnp.zeros_like(state.initial)
-    return from_the_start(
-        state.with_course(frozen=none, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise)
-    )
 
 
 def _leave_saddle(state: State, saddle: Array, mode: Array, rate: Array) -> State:

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 
 from jgscm.engine.limit.polish import SLOWEST
 from jgscm.engine.limit.state import Array, State, number, scattered
-from jgscm.engine.limit.stepping import fastest_rate, rows_by_law, shifted
 from jgscm.numerics.control import repeat, repeat_while, when
 from jgscm.structure.dynamics import Dynamics
 
@@ -32,13 +31,14 @@ class Stability(NamedTuple):
     rate: Array
 
 
-def stability(dynamics: Dynamics, state: State, x: Array, age: Array) -> Stability:
+def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
+    age, stepper = state.age, state.stepper(dynamics)
     sizes, moved, live = state.sizes, state.moved, ~state.course.frozen
     slopes, diagonal = dynamics.jacobian(x, state.given)
     slowest_useful = SLOWEST / age
-    top = jnp.maximum(fastest_rate(dynamics, state, slopes), slowest_useful)
+    top = jnp.maximum(stepper.fastest_rate(slopes, sizes), slowest_useful)
     bottom = jnp.minimum(jnp.maximum(slowest_useful, 1e-12 * top), 1e-2 / age)
-    by_law = rows_by_law(dynamics, state, diagonal, 1 / bottom)
+    by_law = stepper.rows_by_law(diagonal, 1 / bottom)
 
     def size_of(deviation: Array) -> Array:
         return jnp.max(abs(deviation) / sizes)
@@ -46,7 +46,7 @@ def stability(dynamics: Dynamics, state: State, x: Array, age: Array) -> Stabili
     def swept(allowed: Array) -> Array:
         def apply_shift(carry: Any) -> Any:
             deviation, shift, sweeps = carry
-            matrix = shifted(dynamics, state, slopes, by_law, shift)
+            matrix = stepper.shifted(slopes, by_law, shift)
             is_last = shift <= bottom
             # The first shift also brings the deviation onto the laws, and the last removes its neutral part.
             is_first = (sweeps == 0) & (shift >= top)

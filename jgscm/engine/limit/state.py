@@ -1,13 +1,14 @@
 """What is known of one trajectory so far."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgscm.engine.course.steps import SMALL, Stepper
 from jgscm.engine.status import Status
-from jgscm.structure.dynamics import Given
+from jgscm.structure.dynamics import Dynamics, Given
 
 Array = jax.Array
 
@@ -17,8 +18,14 @@ FINEST = 3
 
 _TOLERANCES = (1e-4, 1e-7, 1e-9, 1e-11)
 _FLOORS = (1e-6, 1e-6, 1e-9, 1e-16)  # below this share of its typical size, a variable's error is absolute
-SMALL = 1e-6
-"""The share of its typical size below which a variable's changes are judged in absolute terms."""
+
+
+class Calm(NamedTuple):
+    """The state, the time and the switches when the state last moved."""
+
+    x: Array
+    time: Array
+    switches: Array
 
 
 class Path(NamedTuple):
@@ -33,6 +40,7 @@ class Path(NamedTuple):
         early_doubt: The same, while no variable had grown far beyond the initial values.
         resting: Whether the state looks close to a point of rest.
         escaping: Whether some variable has grown so far that the next steps may fail.
+        agenda, calm: An `Agenda` if there are events, and a `Calm` if there are events or explicit time.
     """
 
     x: Array
@@ -48,6 +56,8 @@ class Path(NamedTuple):
     rejected: Array
     resting: Array
     escaping: Array
+    agenda: Any = None
+    calm: Any = None
 
 
 class Swings(NamedTuple):
@@ -59,12 +69,13 @@ class Swings(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """The extremes in the last window, and the step counts between which the present one runs."""
+    """The extremes in the last window, the step counts between which the present one runs, and when it opened."""
 
     high: Array
     low: Array
     opened: Array
     closes: Array
+    time: Array
 
 
 class Course(NamedTuple):
@@ -116,6 +127,10 @@ class State(NamedTuple):
         return abs(self.path.x) + SMALL * self.sizes
 
     @property
+    def age(self) -> Array:
+        return jnp.maximum(self.path.time, 100 * self.course.first_step)
+
+    @property
     def moved(self) -> Array:
         return ((self.path.peak > abs(self.initial)) | (self.path.x != self.initial)) & ~self.course.frozen
 
@@ -131,6 +146,9 @@ class State(NamedTuple):
         tolerance, floor = (jnp.sum(jnp.where(chosen, np.array(table), 0.0)) for table in (_TOLERANCES, _FLOORS))
         return tolerance, floor
 
+    def stepper(self, dynamics: Dynamics) -> Stepper:
+        return Stepper(dynamics, self.given, self.path.peak, self.course.frozen)
+
     def with_path(self, **changes: Array) -> "State":
         return self._replace(path=self.path._replace(**changes))
 
@@ -139,13 +157,6 @@ class State(NamedTuple):
 
     def ended(self, status: Status | Array) -> "State":
         return self._replace(status=number(status))
-
-
-def typical_sizes(x: Array, rates: Array, turnover: Array) -> Array:
-    """A size for each variable at the start. One that is zero borrows the least of the others, or what flows in."""
-    guess = jnp.min(jnp.where(x == 0, jnp.inf, abs(x)))
-    guess = jnp.where(guess < jnp.inf, guess, jnp.max(abs(rates)) / jnp.where(turnover > 0, turnover, 1.0))
-    return jnp.where(x == 0, jnp.where(guess > 0, guess, 1.0), abs(x))
 
 
 def number(value: float | Array) -> Array:

@@ -102,6 +102,8 @@ class Translator:
         match name:
             case "jit" | "pjit":
                 return self.run(params["jaxpr"], operands)
+            case "custom_jvp_call":
+                return self.run(params["call_jaxpr"], operands)
             case "program":
                 return self._call(params["program"], operands)
             case "cond":
@@ -151,7 +153,12 @@ class Translator:
                 return writer.let(f"xor {TRUTH} {args[0]}, splat (i1 1)")
             case "select_n" if truths[0]:
                 return writer.select(args[0], args[2], args[1], TRUTH if is_truth else REAL)
-            case "convert_element_type" | "copy":
+            case "add_any":
+                return writer.operate("add", *args)
+            case "integer_pow" if params["y"]:
+                power = functools.reduce(functools.partial(writer.operate, "mul"), args * abs(params["y"]))
+                return power if params["y"] > 0 else writer.operate("div", literal(1.0), power)
+            case "convert_element_type" | "copy" | "stop_gradient":
                 return args[0] if is_truth == truths[0] else (writer.as_truth if is_truth else writer.as_real)(args[0])
             case "is_finite":
                 return writer.compare("lt", writer.operate("abs", args[0]), literal(math.inf))
