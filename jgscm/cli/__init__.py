@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from jgscm.cli.explain import explain
 from jgscm.cli.sample import sample
 from jgscm.cli.show import show
 from jgscm.cli.simulate import simulate
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (show, solve, sample, simulate):
+for command in (show, solve, sample, simulate, explain):
     app.command()(command)
 
 

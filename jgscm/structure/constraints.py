@@ -11,6 +11,8 @@ from jgscm.numerics.calculus import jacobian, jacobian_work, linearised, magnitu
 from jgscm.numerics.elimination import MOST_UNKNOWNS
 from jgscm.numerics.expressions import Node, fixed_parts, substituted
 from jgscm.numerics.program import Program
+from jgscm.structure.clusters import Clusters
+from jgscm.structure.ordering import ordered_blocks
 from jgscm.structure.presolve import Presolved, presolve
 from jgscm.structure.rounding import Rounding
 from jgscm.structure.system import Bounds, System
@@ -23,7 +25,8 @@ class Constraints:
 
     Attributes:
         size: The number of open unknowns.
-        reduced: Whether closed forms are in use, which do not hold for every draw.
+        reduced: Whether closed forms or clusters are in use, which do not serve every draw.
+        clusters: The equations in causal order, if that splits them.
         symbolic: Whether the equations are evaluated from their expression graph.
         explicit: Whether the native compiler can run the search.
     """
@@ -56,10 +59,16 @@ class Constraints:
 
         equations = [equation for equation in equations if equation.support] or [graph.zero]
         self.symbolic = not parts.opaque and (self.reduced or jacobian_work(equations) <= _MOST_WORK)
-        self.explicit = self.symbolic and self.size <= MOST_UNKNOWNS
-        constants = []
-        if self.symbolic:
-            values = substituted(parts.values, closed)
+        self.clusters, constants, values = None, [], substituted(parts.values, closed)
+        # Where a cluster has several solutions, the search starts again without closed forms, which must stay cheap.
+        if self.symbolic and self.size > 1 and not rounding and len(found.values) <= max(self.size, MOST_UNKNOWNS):
+            blocks = ordered_blocks([equation.support for equation in equations], (1 << self.size) - 1)
+            if len(blocks := [block for block in blocks if block.unknowns]) > 1:
+                self.clusters, self.reduced = Clusters(graph, unknowns, equations, blocks), True
+        self.explicit = self.symbolic and (self.clusters or self).size <= MOST_UNKNOWNS
+        if self.clusters:
+            constants = [*self.clusters.constants, *fixed_parts(values)]
+        elif self.symbolic:
             slopes = [row.get(j, graph.zero) for row in jacobian(equations) for j in range(self.size)]
             terms = magnitudes(equations)
             growth = [row.get(j, graph.zero) for row in jacobian(terms) for j in range(self.size)]
@@ -67,6 +76,7 @@ class Constraints:
             self._term_slopes = Program([unknowns, constants], [growth])
             self._residuals = Program([unknowns, constants], [equations])
             self._linearised = Program([unknowns, constants], [equations, terms, slopes])
+        if self.symbolic:
             self._values = Program([unknowns, constants], [values])
         self._prepare = Program([[*parts.row, *self.rounding.inputs]], [constants, [*verdicts, tolerance]])
 
@@ -76,24 +86,32 @@ class Constraints:
         return constants, facts[0] > 0, facts[1] > 0, facts[2]
 
     def residuals(self, x: jax.Array, given: Any) -> jax.Array:
-        row, shared, constants = given
+        """With clusters, `x` is one cluster's unknowns, and `given` ends with all unknowns and the choice."""
+        row, shared, constants = given[:3]
+        if self.clusters:
+            return self._in_cluster(0, x, given)[0]
         return self._residuals(x, constants)[0] if self.symbolic else self._traced(x, row, shared)
 
     def linearised(self, x: jax.Array, given: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The residuals, the size of their terms, and the Jacobian."""
-        row, shared, constants = given
+        row, shared, constants = given[:3]
         if not self.symbolic:
             return linearised(lambda x: self._traced(x, row, shared), x)
-        residuals, terms, slopes = self._linearised(x, constants)
-        return residuals, terms, jnp.where(jnp.isfinite(slopes), slopes, 0.0).reshape(len(residuals), self.size)
+        residuals, terms, slopes = self._in_cluster(1, x, given) if self.clusters else self._linearised(x, constants)
+        return residuals, terms, jnp.where(jnp.isfinite(slopes), slopes, 0.0).reshape(len(residuals), len(x))
 
     def term_slopes(self, x: jax.Array, given: Any) -> jax.Array:
         """The Jacobian of the size of the terms. It needs `symbolic`."""
-        return self._term_slopes(x, given[2])[0].reshape(-1, self.size)
+        (slopes,) = self._in_cluster(2, x, given) if self.clusters else self._term_slopes(x, given[2])
+        return slopes.reshape(-1, len(x))
 
     def values(self, x: jax.Array, given: Any) -> jax.Array:
         row, shared, constants = given
         return self._values(x, constants)[0] if self.symbolic else self.system.values(x, row, shared)
+
+    def _in_cluster(self, part: int, trial: jax.Array, given: Any) -> list[jax.Array]:
+        clusters: Any = self.clusters
+        return clusters.evaluate(part, trial, *given[3:], given[2][: len(clusters.constants)])
 
     def _traced(self, x: jax.Array, row: jax.Array, shared: Any) -> jax.Array:
         return self.system.equations(x, row, shared)

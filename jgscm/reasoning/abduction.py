@@ -1,0 +1,222 @@
+"""Draws of the exogenous variables, given that the model's solution g(u) has an observed value.
+
+The posterior lies on the surface g(u) = observed. Most coordinates are drawn from the prior, and as many as there are
+independent observations, a chart, are solved for. Each root has the weight prior / |det ∂g/∂chart|. Where one chart
+turns singular another takes over, since they share the weight in proportion to their squared determinants.
+"""
+
+import collections
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+
+from jgscm.engine.verbs import solve
+from jgscm.model.base import Model
+from jgscm.model.values import Coordinate, is_random
+from jgscm.reasoning.draws import drawn
+
+_CHUNK = 256  # draws in one compiled call
+_STARTS = 6  # for each draw of the other coordinates, since a chart may have several roots
+_MOST_STEPS = 40
+_MOST_CHARTS = 6
+_FLAT = 1e-11  # an observation that the prior's whole spread moves by less than this share is constant
+_RANK = 1e-7  # singular values below this share of the largest are zero
+
+
+class Posterior(NamedTuple):
+    """Exogenous values by name, with a first axis over the draws, and their logarithmic weights."""
+
+    values: dict[str, np.ndarray]
+    log_weights: np.ndarray
+
+
+class _Latent:
+    """The random exogenous values as one vector. A multivariate normal is held by its independent coordinates."""
+
+    def __init__(self, model: Model) -> None:
+        import numpyro.distributions as dist
+
+        self._model, self._parts, size = model, [], 0
+        random = {name: value for name, value in model.exogenous.items() if is_random(value)}
+        groups = collections.defaultdict(list)
+        for name, value in random.items():
+            groups[value.names if isinstance(value, Coordinate) else name].append(name)
+        for key, names in groups.items():
+            law = getattr(random[names[0]], "law", random[names[0]])
+            shape = model.signature.exogenous_domains[names[0]].shape + (
+                (len(names),) if isinstance(key, tuple) else ()
+            )
+            while isinstance(law, dist.Independent):
+                law = law.base_dist
+            is_whole = not isinstance(key, tuple) or tuple(names) == key or sorted(names) == sorted(key)
+            normal = law if isinstance(law, dist.MultivariateNormal) and is_whole else None
+            density = dist.Normal() if normal else None if law.event_shape or law.is_discrete or not is_whole else law
+            names = list(key) if is_whole and isinstance(key, tuple) else names
+            self._parts.append(
+                (names, isinstance(key, tuple), shape, slice(size, size := size + math.prod(shape)), normal, density)
+            )
+        self.size = size
+        self.movable = np.array([part[5] is not None for part in self._parts for _ in range(math.prod(part[2]))], bool)
+
+    def prior(self, key: Any, n: int) -> np.ndarray:
+        values, columns = drawn(self._model, key, n), [np.zeros((n, 0))]
+        for names, is_joint, _, _, normal, _ in self._parts:
+            array = np.stack([values[name] for name in names], -1) if is_joint else values[names[0]]
+            if normal is not None:
+                array = np.linalg.solve(
+                    np.asarray(normal.scale_tril, float), (array - np.asarray(normal.loc))[..., None]
+                )
+            columns.append(array.reshape(n, -1))
+        return np.concatenate(columns, axis=1)
+
+    def named(self, vectors: Any) -> dict[str, Any]:
+        values = {}
+        for names, is_joint, shape, place, normal, _ in self._parts:
+            array = vectors[:, place].reshape(len(vectors), *shape)
+            if normal is not None:
+                array = np.asarray(normal.loc) + (np.asarray(normal.scale_tril) @ array[..., None])[..., 0]
+            values |= {name: array[..., at] if is_joint else array for at, name in enumerate(names)}
+        return values
+
+    def log_densities(self, vectors: jax.Array) -> jax.Array:
+        """That of each coordinate that can be moved, and zero for the others."""
+        columns = [jnp.zeros((len(vectors), 0))]
+        for _, _, shape, place, _, density in self._parts:
+            array = vectors[:, place].reshape(len(vectors), *shape)
+            own = 0 * array if density is None else jnp.where(density.support(array), density.log_prob(array), -jnp.inf)
+            columns.append(own.reshape(len(vectors), -1))
+        return jnp.concatenate(columns, axis=1)
+
+
+class Abduction:
+    """Use it with 64-bit types enabled. `noise` holds the standard deviations of the observations that have errors."""
+
+    def __init__(self, model: Model, observed: Mapping[str, Any], noise: Mapping[str, Any], tolerance: float) -> None:
+        self._latent, self._tolerance = _Latent(model), tolerance
+        flat = lambda values: np.concatenate(
+            [np.broadcast_to(values.get(n, 0.0), model.shape(n)).ravel() for n in observed]
+        )
+        self._observed, self._noise = flat(observed), flat(noise)
+        self._sharp = np.flatnonzero(self._noise == 0)
+
+        def solved(vectors: jax.Array) -> jax.Array:
+            values = solve(model, self._latent.named(vectors), outputs=list(observed)).values
+            rows = (
+                jnp.broadcast_to(values[name], (_CHUNK, *model.shape(name))).reshape(_CHUNK, -1) for name in observed
+            )
+            return jnp.concatenate(list(rows), axis=1)
+
+        def linearised(vectors: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+            # The draws are independent, so one pass for each observation gives every draw's slopes.
+            values, pull = jax.vjp(solved, vectors)
+            units = jnp.broadcast_to(np.eye(len(self._observed))[self._sharp, None], (len(self._sharp), *values.shape))
+            return values, jnp.moveaxis(jax.vmap(pull)(units)[0], 0, 1), self._latent.log_densities(vectors)
+
+        self._linearised = jax.jit(linearised)
+
+    def batches(self, key: jax.Array, n: int) -> Iterator[Posterior]:
+        """Weighted draws, from `n` new draws of the prior each time. The weights are on one scale."""
+        pilot = self._latent.prior(jax.random.fold_in(key, 0), _CHUNK)
+        self._scales = np.where(self._latent.movable, np.subtract(*np.quantile(pilot, [0.75, 0.25], axis=0)), 0.0)
+        values = self._evaluated(pilot)[0]
+        typical = np.median(abs(np.nan_to_num(values)), axis=0)
+        self._units = np.where(self._observed != 0, abs(self._observed), np.where(typical > 0, typical, 1.0))
+        rows, charts = self._charts(pilot)
+        for number in range(1, 2**31):
+            prior = self._latent.prior(jax.random.fold_in(key, number), n * (_STARTS if len(rows) else 1))
+            parts = [self._weighted(prior, rows, chart, charts) for chart in charts]
+            vectors, log_weights = (np.concatenate(same) for same in zip(*parts, strict=True))
+            yield Posterior(self._latent.named(vectors), log_weights)
+
+    def _evaluated(self, vectors: np.ndarray) -> list[np.ndarray]:
+        padded = np.pad(vectors, [(0, -len(vectors) % _CHUNK), (0, 0)], mode="edge")
+        chunks = [self._linearised(padded[at : at + _CHUNK]) for at in range(0, len(padded), _CHUNK)]
+        return [np.concatenate(same)[: len(vectors)] for same in zip(*chunks, strict=True)]
+
+    def _state(self, vectors: np.ndarray) -> list[np.ndarray]:
+        """The misses in units of the observations, their slopes in units of the prior's spread, and the densities."""
+        values, slopes, densities = self._evaluated(vectors)
+        with np.errstate(invalid="ignore"):
+            slopes = np.where(self._scales > 0, slopes * self._scales, 0.0) / self._units[self._sharp, None]
+            slopes *= ~(np.linalg.norm(slopes, axis=2, keepdims=True) < _FLAT)
+        misses = np.where(np.isfinite(densities).all(1, keepdims=True), values - self._observed, np.nan) / self._units
+        return [misses, slopes, densities]
+
+    def _projected(
+        self, vectors: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Damped Gauss–Newton steps in some coordinates, towards some of the exact observations."""
+        vectors, state, shares = vectors.copy(), self._state(vectors), np.ones(len(vectors))
+        for _ in range(_MOST_STEPS if len(rows) and len(columns) else 0):
+            misses, slopes = state[0][:, self._sharp[rows]], state[1][:, rows][:, :, columns]
+            misfit = np.sum(misses**2, axis=1)
+            busy = np.flatnonzero((misfit > 1e-24) & (shares > 1e-4) & np.isfinite(slopes).all((1, 2)))
+            if not len(busy):
+                break
+            lengths = np.maximum(np.linalg.norm(slopes[busy], axis=2, keepdims=True), _FLAT)
+            steps = (np.linalg.pinv(slopes[busy] / lengths, _RANK) @ (misses[busy][..., None] / lengths))[..., 0]
+            moved = vectors[busy]
+            moved[:, columns] -= shares[busy, None] * steps * self._scales[columns]
+            new = self._state(moved)
+            better = np.sum(new[0][:, self._sharp[rows]] ** 2, axis=1) < misfit[busy]
+            for array, update in zip([vectors, *state], [moved, *new], strict=True):
+                array[busy[better]] = update[better]
+            shares[busy] = np.where(better, np.minimum(1.0, 4 * shares[busy]), shares[busy] / 4)
+        return vectors, state
+
+    def _matches(self, misses: np.ndarray) -> np.ndarray:
+        return (abs(misses[:, self._sharp]) <= self._tolerance).all(1) & np.isfinite(misses).all(1)
+
+    def _charts(self, pilot: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Independent observations, and sets of coordinates that can be solved for them."""
+        _, (misses, slopes, _) = self._projected(pilot, np.arange(len(self._sharp)), np.flatnonzero(self._scales))
+        slopes = slopes[self._matches(misses) & np.isfinite(slopes).all((1, 2))]
+        slopes /= np.maximum(np.linalg.norm(slopes, axis=2, keepdims=True), _FLAT)
+        ranks = np.array([np.linalg.matrix_rank(matrix, _RANK) if matrix.size else 0 for matrix in slopes])
+        # An observation that has a probability of its own, as a censored one has, outweighs any density.
+        if not len(ranks) or not (rank := int(np.quantile(ranks, 0.02, method="lower"))):
+            return np.zeros(0, int), [np.zeros(0, int)]
+
+        def leading(matrix: np.ndarray) -> tuple[int, ...]:
+            return tuple(sorted(scipy.linalg.qr(matrix, mode="r", pivoting=True)[1][:rank]))
+
+        slopes = slopes[ranks == rank]
+        rows = np.array(collections.Counter(leading(matrix.T) for matrix in slopes).most_common(1)[0][0])
+        best, charts = [leading(matrix[rows]) for matrix in slopes], []
+        volumes = {chart: abs(np.linalg.det(slopes[:, rows][:, :, list(chart)])) for chart in dict.fromkeys(best)}
+        uncovered = np.ones(len(slopes), bool)
+        greatest = np.max(list(volumes.values()), axis=0)
+        while uncovered.any() and len(charts) < _MOST_CHARTS:
+            charts.append(
+                collections.Counter(c for c, is_open in zip(best, uncovered, strict=True) if is_open).most_common(1)[0][
+                    0
+                ]
+            )
+            uncovered &= volumes[charts[-1]] < 0.2 * greatest
+        if (np.max([volumes[chart] for chart in charts], axis=0) <= _RANK * greatest).any():
+            raise ValueError("The observation is reached in too many different ways. Give it a measurement `noise`.")
+        return rows, list(map(np.array, charts))
+
+    def _weighted(
+        self, prior: np.ndarray, rows: np.ndarray, chart: np.ndarray, charts: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        starts = _STARTS if len(rows) else 1
+        vectors = np.repeat(prior[::starts], starts, axis=0)
+        vectors[:, chart] = prior[:, chart]
+        vectors, (misses, slopes, densities) = self._projected(vectors, rows, chart)
+        with np.errstate(all="ignore"):
+            found = (self._matches(misses) & (abs(misses[:, self._sharp[rows]]) < 1e-8).all(1)).reshape(-1, starts)
+            roots = (vectors[:, chart] / self._scales[chart]).reshape(len(found), starts, -1)
+            same = (abs(roots[:, :, None] - roots[:, None]) < 1e-5).all(-1) & found[:, None]
+            found = (found & ~np.tril(same, -1).any(-1)).ravel()
+            volumes = [np.linalg.slogdet(slopes[:, rows][:, :, c])[1] for c in (chart, *charts)]
+            log_weights = volumes[0] - np.logaddexp.reduce(2 * np.array(volumes[1:]), axis=0)
+            log_weights += np.sum(densities[:, chart] + np.log(self._scales[chart]), axis=1)
+            log_weights -= 0.5 * np.sum(np.where(self._noise > 0, misses * self._units / self._noise, 0.0) ** 2, axis=1)
+        found &= np.isfinite(log_weights)
+        return vectors[found], log_weights[found]
