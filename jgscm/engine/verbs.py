@@ -55,7 +55,7 @@ def solve(
     """
     if isinstance(model, Backed):
         model = model if exogenous is None else model.with_exogenous(exogenous)
-        return model.solution(functools.partial(solve, options=options), outputs)
+        return model.solution(functools.partial(solve, exogenous=exogenous, options=options), outputs)
     return _solution(Inputs(model, exogenous, "solve"), outputs, options)
 
 

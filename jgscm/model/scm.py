@@ -76,15 +76,16 @@ class SCM(Model):
             self.signature.memo[key] = _sorted(self.parents)
         return self.signature.memo[key]
 
-    def forward(self, doses: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
-        """Every variable's value for one draw of a model without cycles."""
-        signature, known = self.signature, dict(doses)
+    def forward(self, doses: Arrays, exogenous: Arrays) -> tuple[dict[str, jax.Array], jax.Array]:
+        """For one draw of a model without cycles: every variable's value, and 1 if some lie outside their domains."""
+        signature, known, inside = self.signature, dict(doses), True
         functions = dict(zip(signature.variable_domains, self.functions, strict=True))
         draw = Draw(lambda name: signature.read(name, known.__getitem__, exogenous.__getitem__))
         for name in self.order or ():
             if name not in known:
                 known[name] = _value(functions[name], draw, name, signature.variable_domains[name].shape)
-        return {name: known[name] for name in functions}
+                inside &= jnp.all(signature.variable_domains[name].contains(known[name]))
+        return {name: known[name] for name in functions}, jnp.where(inside, 0.0, 1.0)
 
     def residuals(self, values: Arrays, exogenous: Arrays) -> dict[str, jax.Array]:
         """f(v) − x for each variable that is not a target. `values` holds every variable."""

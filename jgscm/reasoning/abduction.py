@@ -98,10 +98,10 @@ class Abduction:
 
     def __init__(self, model: Model, observed: Mapping[str, Any], noise: Mapping[str, Any], tolerance: float) -> None:
         self._latent, self._tolerance = _Latent(model), tolerance
-        flat = lambda values: np.concatenate(
-            [np.broadcast_to(values.get(n, 0.0), model.shape(n)).ravel() for n in observed]
+        self._observed, self._noise = (
+            np.concatenate([np.broadcast_to(given.get(name, 0.0), model.shape(name)).ravel() for name in observed])
+            for given in (observed, noise)
         )
-        self._observed, self._noise = flat(observed), flat(noise)
         self._sharp = np.flatnonzero(self._noise == 0)
 
         def solved(vectors: jax.Array) -> jax.Array:

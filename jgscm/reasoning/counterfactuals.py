@@ -42,7 +42,8 @@ class Counterfactual:
         return self.solution.values
 
     def __repr__(self) -> str:
-        return f"Counterfactual, exact for {listing(self.exact)}; effective size {self.effective_size:,.0f}\n{self.solution}"
+        size = f"{self.effective_size:,.0f}"
+        return f"Counterfactual, exact for {listing(self.exact)}; effective size {size}\n{self.solution}"
 
 
 def counterfactual(

@@ -129,7 +129,7 @@ class Derived(Backed):
         return known
 
     def theory(self, targets: Iterable[Target] | None = None) -> Theory:
-        """The algebraic constraints, complete for the given targets. Their activation sets ignore this model's doses."""
+        """The algebraic constraints, complete for the given targets. Their activation sets ignore the doses."""
         ode, own = self.ode, frozenset(self._doses)
         if not is_autonomous(ode):
             return Theory(Symbols(ode), ())

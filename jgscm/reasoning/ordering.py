@@ -111,9 +111,8 @@ class CausalOrdering:
         """
         for cluster in (*self.overdetermined, *self.underdetermined):
             kind = "overdetermined" if cluster.excess > 0 else "underdetermined"
-            raise ValueError(
-                f"Independences need a unique solution, but {listing(cluster.variables or cluster.equations)} is {kind}."
-            )
+            part = listing(cluster.variables or cluster.equations)
+            raise ValueError(f"Independences need a unique solution, but {part} is {kind}.")
         nodes = self.markov_graph.nodes
         a, b, known = (set(self._known(as_names(names), nodes, "variables")) for names in (first, second, given))
         for cluster in self.clusters:

@@ -29,8 +29,9 @@ class Clusters:
         self.members = np.array([columns + [-1] * (size - len(columns)) for columns in own])
         self.linear = [is_linear([equations[i] for i in b.equations], b.unknowns, b.unknowns) for b in blocks]
         outside = 0
-        for block, i in ((block, i) for block in blocks for i in block.equations):
-            outside |= equations[i].support & ~block.unknowns
+        for block in blocks:
+            for i in block.equations:
+                outside |= equations[i].support & ~block.unknowns
         self.feeds = [bool(block.unknowns & outside) for block in blocks]
 
         chosen, trial, terms = graph.inputs(len(blocks)), graph.inputs(size), magnitudes(equations)
@@ -67,7 +68,7 @@ class Clusters:
     def evaluate(
         self, part: int, trial: jax.Array, x: jax.Array, chosen: jax.Array, constants: jax.Array
     ) -> list[jax.Array]:
-        """Part 0 is the residuals, 1 adds the size of their terms and the Jacobian, and 2 is the Jacobian of that size."""
+        """Part 0 is the residuals, 1 adds the size of their terms and the Jacobian, and 2 is that size's Jacobian."""
         return self._programs[part](self.merged(x, trial, chosen), trial, chosen, constants)
 
 

@@ -17,6 +17,7 @@ from jax.interpreters import partial_eval
 from jgscm.model.base import Model
 from jgscm.model.domain import Domain, real
 from jgscm.model.ode import ODE
+from jgscm.model.scm import SCM
 from jgscm.model.values import Shape, is_traced
 from jgscm.numerics.expressions import Graph, Node, substituted
 from jgscm.numerics.program import Program
@@ -106,6 +107,7 @@ class System:
         self.is_ode = isinstance(model, ODE)
         domains, doses = model.signature.variable_domains, model.interventions
         free = model.states if isinstance(model, ODE) else [name for name in domains if name not in doses]
+        free = [] if isinstance(model, SCM) and model.order else free
         given = {name: model.signature.exogenous_domains[name] for name in model.exogenous}
         given |= {name: domains[name] for name in doses}
         arrays, tree = jax.tree.flatten(model.functions)
@@ -116,6 +118,9 @@ class System:
             current: Any = model.with_functions(jax.tree.unflatten(tree, held))
             exogenous = dict(zip(given, named, strict=True))
             known = dict(zip(free, unknowns, strict=False)) | {name: exogenous.pop(name) for name in doses}
+            if isinstance(current, SCM) and not free:
+                values, outside = current.forward(known, exogenous)
+                return [outside], [], list(values.values()), []
             if not isinstance(current, ODE):
                 return list(current.residuals(known, exogenous).values()), [], [known[name] for name in domains], []
             time, idle = (unknowns[-1], [jnp.zeros(())]) if self._has_clock else (0.0, [])
