@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jgscm.cstree.model import CStree as CStree
     from jgscm.data.settings import Setting as Setting
     from jgscm.data.table import Table as Table
     from jgscm.discovery.result import Discovery as Discovery
@@ -16,7 +17,15 @@ if TYPE_CHECKING:
     from jgscm.engine.status import Status as Status
     from jgscm.engine.verbs import sample as sample
     from jgscm.engine.verbs import solve as solve
+    from jgscm.fitting.doses import Design as Design
+    from jgscm.fitting.doses import design as design
+    from jgscm.fitting.noise import LogNormalNoise as LogNormalNoise
+    from jgscm.fitting.noise import NormalNoise as NormalNoise
+    from jgscm.fitting.report import EquilibriumFit as EquilibriumFit
     from jgscm.fitting.result import Fit as Fit
+    from jgscm.fitting.sensitivity import sensitivities as sensitivities
+    from jgscm.fitting.sobol import SobolIndices as SobolIndices
+    from jgscm.fitting.sobol import sobol_indices as sobol_indices
     from jgscm.fitting.verb import fit as fit
     from jgscm.gaussian.model import ColoredDAG as ColoredDAG
     from jgscm.gaussian.moments import Moments as Moments
@@ -47,11 +56,17 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that no call waits for a library that it does not need.
 _EXPORTS = {
+    "cstree.model": ("CStree",),
     "data.settings": ("Setting",),
     "data.table": ("Table",),
     "discovery.result": ("Discovery",),
     "discovery.verb": ("discover",),
+    "fitting.doses": ("Design", "design"),
+    "fitting.noise": ("LogNormalNoise", "NormalNoise"),
+    "fitting.report": ("EquilibriumFit",),
     "fitting.result": ("Fit",),
+    "fitting.sensitivity": ("sensitivities",),
+    "fitting.sobol": ("SobolIndices", "sobol_indices"),
     "fitting.verb": ("fit",),
     "gaussian.model": ("ColoredDAG",),
     "gaussian.moments": ("Moments",),
@@ -77,7 +92,7 @@ _EXPORTS = {
     "reasoning.explanation": ("explain",),
     "reasoning.marginalization": ("marginalize",),
 }
-_PACKAGES = ("data", "discovery", "gaussian", "graph", "paper", "plot", "reasoning")
+_PACKAGES = ("cstree", "data", "discovery", "gaussian", "graph", "paper", "plot", "reasoning")
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)  # pyright: ignore[reportUnsupportedDunderAll]
 

@@ -1,0 +1,169 @@
+"""Which of a model's numbers `fit` estimates, and how to put estimates back."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from jgscm.fitting import elements
+from jgscm.fitting.space import Parameter, bounded, checked_bounds
+from jgscm.model.base import Model, initial_name
+from jgscm.model.domain import Domain
+from jgscm.model.names import listing, unknown_name
+from jgscm.model.values import Coordinate, Shape, is_random, is_traced
+
+
+class Unknown(NamedTuple):
+    """An exogenous value, or the parameter `field` of the distribution of `owners`."""
+
+    owners: tuple[str, ...]
+    field: str | None
+    shape: Shape
+    places: tuple[int, ...]
+    """The elements that are estimated. The others are zero."""
+
+    @property
+    def name(self) -> str:
+        owner = self.owners[0] if len(self.owners) == 1 else f"({', '.join(self.owners)})"
+        return owner if self.field is None else f"{owner}.{self.field}"
+
+
+def owners_of(name: str, value: Any) -> tuple[str, ...]:
+    """The names that share a distribution."""
+    return value.names if isinstance(value, Coordinate) else (name,)
+
+
+def law_of(value: Any) -> Any:
+    return value.law if isinstance(value, Coordinate) else value
+
+
+@dataclasses.dataclass(frozen=True)
+class Unknowns:
+    members: tuple[Unknown, ...]
+
+    def __len__(self) -> int:
+        return sum(len(member.places) for member in self.members)
+
+    def arrays(self, vector: Any) -> dict[Unknown, Any]:
+        """Each unknown's share of a vector."""
+        found, start, xp = {}, 0, jnp if is_traced(vector) else np
+        for member in self.members:
+            size, part = int(np.prod(member.shape)), vector[start : start + len(member.places)]
+            if len(part) < size:
+                positions = np.full(size, len(part))
+                positions[list(member.places)] = np.arange(len(part))
+                part = xp.append(part, 0.0)[positions]
+            found[member], start = part.reshape(member.shape)[()], start + len(member.places)
+        return found
+
+    def assignments(self, model: Model, vector: Any) -> dict[Any, Any]:
+        """The numbers and distributions that `vector` stands for, as `with_exogenous` takes them."""
+        found, fields, exogenous = {}, {}, model.exogenous
+        for member, array in self.arrays(vector).items():
+            if member.field is None:
+                found[member.name] = array
+            else:
+                fields.setdefault(member.owners, {})[member.field] = array
+        for owners, values in fields.items():
+            from jgscm.fitting import laws
+
+            old = exogenous[owners[0]]
+            found[owners if isinstance(old, Coordinate) else owners[0]] = laws.with_parameters(law_of(old), values)
+        return found
+
+
+class _Choice(NamedTuple):
+    start: np.ndarray
+    domains: list[Domain]
+
+
+def choose(
+    model: Model, free: Iterable[str] | None, given: Collection[str], bounds: Any, log_scale: Any
+) -> tuple[Unknowns, list[Parameter]]:
+    """The arguments are those of `fit`. The data states the values of `given` in every row."""
+    chosen: dict[Unknown, _Choice] = {}
+    for name in _defaults(model, given) if free is None else elements.listed(free):
+        chosen |= _named(model, name)
+    for member in chosen:
+        if member.owners[0] in given:
+            raise ValueError(f"Cannot estimate {member.name!r}: the data gives its value in every row.")
+
+    def ids(names: Iterable[str], role: str) -> dict[str, str]:
+        known = {member.name for member in chosen} | {x for m in chosen for x in elements.labels(m.name, m.shape)}
+        found = {model.signature.aliases.get(name, name): name for name in names}
+        for stranger in sorted(found.keys() - known):
+            raise ValueError(unknown_name(f"`{role}` names", stranger, "free parameters", sorted(known)))
+        return found
+
+    bounds = checked_bounds(bounds)
+    limits = {name: bounds[typed] for name, typed in ids(bounds, "bounds").items()}
+    logs = log_scale if isinstance(log_scale, bool | None) else ids(elements.listed(log_scale), "log_scale")
+    parameters, is_kinetic = [], _is_kinetic(model)
+    for member, choice in chosen.items():
+        labels = elements.labels(member.name, member.shape)
+        for place, domain in zip(member.places, choice.domains, strict=True):
+            label = labels[place]
+            own = limits.get(label, limits.get(member.name))
+            plain = bounded(label, float(choice.start.flat[place]), domain, own, False)
+            is_positive = not domain.contains(0.0) and domain.lower >= 0
+            if logs is None:
+                may_be_negative = plain.lower < 0 and (np.isfinite(plain.lower) or member.field or not is_kinetic)
+                log = plain.start > 0 and not may_be_negative
+            else:
+                log = (
+                    logs and member.field is None if isinstance(logs, bool) else bool({label, member.name} & set(logs))
+                )
+            parameters.append(bounded(label, plain.start, domain, own, log or is_positive))
+    return Unknowns(tuple(chosen)), parameters
+
+
+def _is_kinetic(model: Model) -> bool:
+    """Whether its variables are amounts, so that a positive parameter is taken for a rate or a constant of one."""
+    source = getattr(model, "source", model)
+    return bool(getattr(source, "reactions", None)) or all(d.lower >= 0 for _, d in model.signature.variables)
+
+
+def _defaults(model: Model, given: Collection[str]) -> list[str]:
+    spared = model.signature.structural | set(given)
+    exogenous = {name: value for name, value in model.exogenous.items() if name not in spared}
+    starts = {initial_name(name) for name in getattr(model, "source", model).variables}
+    numbers = [name for name, value in exogenous.items() if not is_random(value) and name not in starts]
+    return numbers or [name for name, value in exogenous.items() if is_random(value)] or list(exogenous)
+
+
+def _named(model: Model, typed: str) -> dict[Unknown, _Choice]:
+    signature, exogenous = model.signature, model.exogenous
+    name, field = typed, None
+    if isinstance(typed, str) and typed not in exogenous and typed.rpartition(".")[0] in exogenous:
+        name, _, field = typed.rpartition(".")
+    advice = "An ODE's initial value of X is named 'X(0)'."
+    name = signature.resolve(name, signature.exogenous_domains, "Cannot estimate", "exogenous variables", advice)
+    if name not in exogenous:
+        raise ValueError(f"Cannot estimate {name!r}: it is computed by a formula. Give it a number first.")
+    value, domain = exogenous[name], signature.exogenous_domains[name]
+    if not is_random(value):
+        if field is not None:
+            raise ValueError(f"Cannot estimate {typed!r}: {name!r} is a number, and no distribution.")
+        start = np.broadcast_to(np.asarray(value, float), domain.shape)
+        return {Unknown((name,), None, start.shape, tuple(range(start.size))): _Choice(start, [domain] * start.size)}
+    return _fields(owners_of(name, value), law_of(value), field)
+
+
+def _fields(owners: tuple[str, ...], law: Any, field: str | None) -> Mapping[Unknown, _Choice] | Any:
+    from jgscm.fitting import laws
+
+    fields, found = laws.parameters(law), {}
+    if not fields:
+        raise ValueError(
+            f"Cannot estimate the parameters of the {type(law).__name__} of {listing(owners)}. "
+            "Use a family with named parameters, such as LogNormal."
+        )
+    if field is not None and field not in fields:
+        raise ValueError(unknown_name("Cannot estimate", field, f"parameters of {listing(owners)}", fields))
+    for name in fields if field is None else [field]:
+        start, domains = fields[name]
+        places = tuple(place for place, domain in enumerate(domains) if domain is not None)
+        found[Unknown(owners, name, start.shape, places)] = _Choice(start, [d for d in domains if d is not None])
+    return found
