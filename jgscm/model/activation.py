@@ -180,10 +180,8 @@ class _After(ActivationSet):
         return self.inner.names | self.done
 
     def given(self, name: str, held: bool) -> ActivationSet:
-        inner = self.inner
-        for done in self.done:
-            inner = inner.given(done, True)
-        return inner if name in self.done else inner.given(name, held)
+        inner, done = self.inner.given(name, held or name in self.done), self.done - {name}
+        return _After(inner, done) if done and inner not in (always, never) else inner
 
     def do(self, target: str | Iterable[str]) -> ActivationSet:
         return _After(self.inner, self.done | as_target(target))

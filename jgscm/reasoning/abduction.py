@@ -21,7 +21,8 @@ from jgscm.model.values import Coordinate, is_random
 from jgscm.reasoning.draws import drawn
 
 _CHUNK = 256  # draws in one compiled call
-_STARTS = 6  # for each draw of the other coordinates, since a chart may have several roots
+# A chart may have several roots, so each draw of the other coordinates starts it at these quantiles of its prior.
+_STARTS = (0.002, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.998)
 _MOST_STEPS = 40
 _MOST_CHARTS = 6
 _FLAT = 1e-11  # an observation that the prior's whole spread moves by less than this share is constant
@@ -128,7 +129,7 @@ class Abduction:
         self._units = np.where(self._observed != 0, abs(self._observed), np.where(typical > 0, typical, 1.0))
         rows, charts = self._charts(pilot)
         for number in range(1, 2**31):
-            prior = self._latent.prior(jax.random.fold_in(key, number), n * (_STARTS if len(rows) else 1))
+            prior = self._latent.prior(jax.random.fold_in(key, number), n)
             parts = [self._weighted(prior, rows, chart, charts) for chart in charts]
             vectors, log_weights = (np.concatenate(same) for same in zip(*parts, strict=True))
             yield Posterior(self._latent.named(vectors), log_weights)
@@ -205,9 +206,11 @@ class Abduction:
     def _weighted(
         self, prior: np.ndarray, rows: np.ndarray, chart: np.ndarray, charts: list[np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        starts = _STARTS if len(rows) else 1
-        vectors = np.repeat(prior[::starts], starts, axis=0)
-        vectors[:, chart] = prior[:, chart]
+        starts, generator = len(_STARTS) if len(rows) else 1, np.random.default_rng(0)
+        vectors = np.repeat(prior, starts, axis=0)
+        for column in chart:
+            quantiles = np.tile(np.quantile(prior[:, column], _STARTS), (len(prior), 1))
+            vectors[:, column] = generator.permuted(quantiles, axis=1).ravel()
         vectors, (misses, slopes, densities) = self._projected(vectors, rows, chart)
         with np.errstate(all="ignore"):
             found = (self._matches(misses) & (abs(misses[:, self._sharp[rows]]) < 1e-8).all(1)).reshape(-1, starts)

@@ -79,7 +79,8 @@ def roots_of(model: GSCM, starts: int, hints: list[Arrays]) -> list[Root]:
         x = new[:, -size:]
         # Starts right beside an isolated root come back to it, and those beside a continuum each end somewhere else.
         nudges = (_NUDGE * scale * generator.uniform(-1, 1, x.shape) for scale in (abs(x), typical) for _ in range(4))
-        beside = np.stack([descended(x + nudge, np.nan, False) for nudge in nudges], axis=1)
+        inward = (np.where((x + n < bounds.lower) | (x + n > bounds.upper), x - n, x + n) for n in nudges)
+        beside = np.stack([descended(start, np.nan, False) for start in inward], axis=1)
         slides = np.array(
             [len(_distinct(ends, root[None], size, typical)) > 2 for root, ends in zip(new, beside, strict=True)]
         )

@@ -98,9 +98,10 @@ def counterfactual(
 
     with jax.enable_x64(True):
         values, weights = _posterior(Abduction(model, observed, noise, tolerance), checked_key(key), int(n))
-    # Systematic resampling adds the least noise.
-    offset = np.random.default_rng(np.asarray(jax.random.key_data(checked_key(key)))).uniform()
-    picked = np.searchsorted(np.cumsum(weights), (np.arange(n) + offset) / n).clip(max=len(weights) - 1)
+    # Systematic resampling adds the least noise, once shuffling has broken the pattern of the roots.
+    generator = np.random.default_rng(np.asarray(jax.random.key_data(checked_key(key))))
+    order, marks = generator.permutation(len(weights)), (np.arange(n) + generator.uniform()) / n
+    picked = order[np.searchsorted(np.cumsum(weights[order]), marks).clip(max=len(weights) - 1)]
     # A parameter that the intervention sets keeps its new value.
     kept = {name: x[picked] for name, x in values.items() if is_random(changed.exogenous[name])}
     for name in (

@@ -18,6 +18,7 @@ from jgscm.structure.rounding import Rounding
 from jgscm.structure.system import Bounds, System
 
 _MOST_WORK = 50_000
+_FOLDING_ERROR = 1e-12
 
 
 class Constraints:
@@ -45,10 +46,15 @@ class Constraints:
         closed = found.values | {parts.unknowns[j]: unknown for j, unknown in zip(positions, unknowns, strict=True)}
         equations = substituted(parts.equations, closed)
         checks = [self.rounding.is_zero(node) for node in found.leftovers]
-        for number, equation in enumerate(equations):
-            if not equation.support and not equation.opaque:
-                finite = abs(equation).apply("lt", np.inf)
-                checks.append(finite if number in found.used else self.rounding.is_zero(equation))
+        settled = [i for i, equation in enumerate(equations) if not equation.support and not equation.opaque]
+        checks += [abs(equations[i]).apply("lt", np.inf) for i in settled]
+        # Closed forms that are plain numbers fold into one, which hides the size of the terms that cancelled.
+        spare = [i for i in settled if i not in found.used]
+        numbers = sum(unknown.support for unknown, value in found.values.items() if value.op == "constant")
+        for i, size in zip(spare, substituted(magnitudes([parts.equations[i] for i in spare]), closed), strict=True):
+            has_folded = parts.equations[i].support & numbers
+            is_noise = abs(equations[i]).apply("le", _FOLDING_ERROR * size) if has_folded else graph.zero
+            checks.append(self.rounding.is_zero(equations[i]).apply("max", is_noise))
         sizes = dict(zip(found.values, magnitudes(list(found.values.values())), strict=True))
         for j, unknown in enumerate(parts.unknowns):
             if unknown in found.values:
