@@ -1,7 +1,8 @@
 """Pictures of results. Each function returns a matplotlib `Figure`, needs no screen and changes no global setting."""
 
+from jgscm.plot.cstrees import ldag, staged_tree
 from jgscm.plot.curves import dose_response, trajectories
 from jgscm.plot.graphs import graph
 from jgscm.plot.histograms import equilibria
 
-__all__ = ["dose_response", "equilibria", "graph", "trajectories"]
+__all__ = ["dose_response", "equilibria", "graph", "ldag", "staged_tree", "trajectories"]
