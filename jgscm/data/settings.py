@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -80,6 +80,11 @@ class Dataset:
     def rows(self) -> int:
         return sum(len(setting.table) for setting in self.settings)
 
+    @property
+    def interventions(self) -> tuple[tuple[tuple[str, ...] | None, Kind], ...]:
+        """The targets and the kind of each setting."""
+        return tuple((setting.targets, setting.kind) for setting in self.settings)
+
     def numbers(self) -> list[Any]:
         """Each setting's matrix of measurements, with the columns in the order of `names`."""
         matrices = []
@@ -91,6 +96,11 @@ class Dataset:
                     raise
                 raise ValueError(f"Setting {position}: {error}") from error
         return matrices
+
+    def pooled(self, settings: Sequence[int]) -> Table:
+        """The rows of some settings, one after the other."""
+        tables = [self.settings[setting].table for setting in settings]
+        return Table({name: np.concatenate([np.asarray(table[name]) for table in tables]) for name in self.names})
 
     def possible_codes(self) -> list[str]:
         """The columns whose few integer values may stand for categories."""

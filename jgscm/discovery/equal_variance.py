@@ -8,9 +8,10 @@ import numpy as np
 
 from jgscm.discovery.families import PLAIN
 from jgscm.discovery.gaussian import GaussianSearch, fit_of
-from jgscm.discovery.orders import Orders, top_down_order
+from jgscm.discovery.orders import Orders
 from jgscm.discovery.result import Discovery
 from jgscm.fitting.result import penalized
+from jgscm.gaussian.ordering import top_down_order
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,8 +8,9 @@ matrix, each move is priced without a refit: it frees one coefficient, then impo
 import math
 from typing import Any
 
-import numba
 import numpy as np
+
+from jgscm.discovery.compilation import integer, kernel
 
 PLAIN, FREE, PROPER = range(3)
 """What blocks may be: single parents, any sets, or sets of two and more."""
@@ -21,12 +22,6 @@ NOTHING = -1
 TOLERANCE = 1e-6
 _SEEDS = 4
 _HOPEFUL = 2 / 3  # of a block's toll: the first parent of a pair brings about half of the pair's gain
-
-njit: Any = numba.njit  # its stubs lack the options used here
-integer: Any = np.int64
-"""Wraps a constant argument, for which numba would otherwise compile the callee once more."""
-
-kernel = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def family_type(capacity: int) -> np.dtype:

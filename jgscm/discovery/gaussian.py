@@ -1,20 +1,18 @@
 """What the Gaussian searches share: their settings, the way in from data, and the way out to a model."""
 
 import dataclasses
-import math
-import numbers
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jgscm.data.kinds import check_measurements
 from jgscm.data.settings import Dataset
+from jgscm.discovery.checks import check_counts, check_penalty
 from jgscm.fitting.result import Fit
 from jgscm.fitting.verb import fit
 from jgscm.gaussian.model import ColoredDAG
 from jgscm.gaussian.moments import are_moments
 from jgscm.gaussian.score import Family, GaussianScore
 from jgscm.graph.dag import DAG
-from jgscm.model.names import listing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,26 +23,13 @@ class GaussianSearch:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.penalty, numbers.Real) or not 0 < self.penalty < math.inf:
-            raise ValueError(f"`penalty` must be a positive number, 1 being the textbook BIC, but is {self.penalty!r}.")
-        for name, value in (("restarts", 0 if self.restarts is None else self.restarts), ("seed", self.seed)):
-            if not isinstance(value, numbers.Integral) or value < 0:
-                raise ValueError(f"`{name}` must be a whole number, 0 or more, but is {value!r}.")
+        check_penalty(self.penalty)
+        check_counts(restarts=self.restarts, seed=self.seed)
 
     def score_of(self, data: Any) -> GaussianScore:
-        if are_moments(data):
-            return GaussianScore.of(data, self.penalty)
-        dataset = Dataset.of(data)
-        score, codes = GaussianScore.of(dataset, self.penalty), dataset.possible_codes()
-        message = (
-            f"Column {listing(map(repr, codes))} has only a few integer values, which may stand for categories, but "
-            f"{type(self).__name__} takes measurements. If they are quantities, say so with .astype(float)."
-        )
-        if len(codes) == len(dataset.names):
-            raise ValueError(message)
-        if codes:
-            warnings.warn(message, stacklevel=4)
-        return score
+        if not are_moments(data):
+            check_measurements(data := Dataset.of(data), type(self).__name__)
+        return GaussianScore.of(data, self.penalty)
 
 
 def dag_of(names: Sequence[str], families: Sequence[Family]) -> DAG:

@@ -10,9 +10,10 @@ from typing import Any, Literal
 from jgscm.discovery.families import FREE, PLAIN, PROPER
 from jgscm.discovery.gaussian import GaussianSearch, fit_of
 from jgscm.discovery.greedy_colors import greedy_families
-from jgscm.discovery.orders import Orders, correlated_order
+from jgscm.discovery.orders import Orders
 from jgscm.discovery.partitions import best_families
 from jgscm.discovery.result import Discovery
+from jgscm.gaussian.ordering import correlated_order
 from jgscm.gaussian.score import GaussianScore
 from jgscm.graph.base import Graph
 
@@ -82,7 +83,7 @@ class GECS(GaussianSearch):
             return best_families(score, 1 if self.single_edges else 2)
         if strategy == "greedy":
             return greedy_families(score)
-        orders = Orders(score, correlated_order(score), self.seed).search(PLAIN, self.restarts)
+        orders = Orders(score, correlated_order(score.moments), self.seed).search(PLAIN, self.restarts)
         if self.single_edges:
             return orders.search(FREE, self.restarts).families()
         return orders.search(FREE, self.restarts).search(PROPER, self.restarts).families()

@@ -11,29 +11,6 @@ _EFFORT = 4e7  # restarts times squared edges, to which the time of a search wit
 _MOVES_PER_CALL = 64  # Ctrl-C is heard between calls
 
 
-def top_down_order(covariance: np.ndarray) -> np.ndarray:
-    """Repeatedly appends the variable with the least variance given those before it."""
-    size = len(covariance)
-    factor, left, order = np.zeros((size, size)), covariance.diagonal().copy(), []
-    for step in range(size):
-        order.append(node := int(left.argmin()))
-        if left[node] > 0:
-            factor[step] = (covariance[node] - factor[:step, node] @ factor[:step]) / np.sqrt(left[node])
-        left -= factor[step] ** 2
-        left[node] = np.inf
-    return np.array(order)
-
-
-def correlated_order(score: GaussianScore) -> np.ndarray:
-    """The top-down order of the standardised columns, from the one that is most correlated with the others."""
-    _, covariance = score.moments.pooled(np.ones(len(score.targets), bool))
-    correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
-    np.fill_diagonal(correlation, 1)
-    first = (correlation**2).sum(0).argmax()
-    correlation[first, first] = np.nextafter(1, 0)
-    return top_down_order(correlation)
-
-
 class Orders:
     """An order with a family for each variable, which `search` improves in place.
 

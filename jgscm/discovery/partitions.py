@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from jgscm.discovery.families import njit
+from jgscm.discovery.compilation import entry_point
 from jgscm.discovery.subsets import best_parent_sets
 from jgscm.gaussian.score import GaussianScore
 
@@ -47,7 +47,7 @@ _LEFT, _NEXT, _USED, _CODE = range(4)
 _VARIANCE, _FACTOR, _BEST, _OVERLAP = range(4)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+@entry_point
 def _enumerate(
     sums: Any,
     squares: Any,

@@ -1,11 +1,10 @@
 """Compiled moves on an order: one variable slides past the others, whose families follow it from warm starts."""
 
-import hashlib
-import inspect
 from typing import Any
 
 from jgscm.discovery import families as local
-from jgscm.discovery.families import FREE, NOTHING, OUT, PROPER, TOLERANCE, copy, improve, integer, kernel, njit
+from jgscm.discovery.compilation import entry_point, fingerprint, integer, kernel
+from jgscm.discovery.families import FREE, NOTHING, OUT, PROPER, TOLERANCE, copy, improve
 
 BEST, STAY = -1, -2
 """In place of a position: wherever the score is best; or where it is, with its family searched anew."""
@@ -97,9 +96,8 @@ def _renew(records: Any, covariances: Any, position: Any, flags: Any, rule: int,
     _commit(fresh if fresh.cost < family.cost - TOLERANCE else family, family, flags)
 
 
-def _compiled(fingerprint: int) -> Any:
-    # numba's cache watches only this file, but its key includes a closure's values.
-    @njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)
+def _compiled(version: int) -> Any:
+    @entry_point
     def relocate(records: Any, covariances: Any, order: Any, position: Any, flags: Any, rule: int, moves: Any) -> int:
         """Takes each `(node, position)` of `moves` in turn. For `BEST` it skips the nodes that are not active."""
         for i in range(len(moves)):
@@ -109,9 +107,9 @@ def _compiled(fingerprint: int) -> Any:
             elif goal != BEST or flags[ACTIVE, node]:
                 _relocate(records, covariances, order, position, flags, rule, node, goal)
                 flags[ACTIVE, node] = goal != BEST
-        return fingerprint
+        return version
 
     return relocate
 
 
-relocate = _compiled(int(hashlib.sha256(inspect.getsource(local).encode()).hexdigest()[:15], 16))
+relocate = _compiled(fingerprint(local))

@@ -1,9 +1,11 @@
 """What `discover` returns, and what it asks of a method."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
 from jgscm.graph.base import Graph
+from jgscm.graph.dag import any_member
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,16 +16,27 @@ class Discovery:
         score: What the method maximised, where it has a score. For BIC with `penalty=1` it equals `Fit.bic`.
         model: The fitted model, where the method learns one.
         optimal: Whether it is proven that no graph scores higher.
+        shifts: For the position of each setting that has any, the variables outside its targets whose laws given their
+            parents change in it. They point to off-target effects, hidden variables or a misfit of the model.
     """
 
     graph: Graph
     score: float | None = None
     model: Any = None
     optimal: bool = False
+    shifts: Mapping[int, tuple[str, ...]] = dataclasses.field(default_factory=dict, kw_only=True, hash=False)
+
+    def estimate(self, data: Any, free: Any, method: Any) -> Any:
+        """Serves `jgscm.fit`, which fits `.model`, or else the linear Gaussian model of one DAG in the class."""
+        from jgscm.gaussian.model import ColoredDAG
+
+        model = ColoredDAG(any_member(self.graph)) if self.model is None else self.model
+        return model.estimate(data, free, method)
 
     def __repr__(self) -> str:
         score = "" if self.score is None else f" with score {self.score:.2f}" + ", the global optimum" * self.optimal
-        return f"Discovery{score}\n{self.graph if self.model is None else self.model!r}"
+        shifts = "".join(f"\nSetting {at} also shifts {', '.join(names)}" for at, names in self.shifts.items())
+        return f"Discovery{score}\n{self.graph if self.model is None else self.model!r}{shifts}"
 
 
 @runtime_checkable

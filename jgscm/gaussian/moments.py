@@ -1,6 +1,7 @@
 """The sufficient statistics of Gaussian models."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from jgscm.data.settings import Dataset, Kind
 from jgscm.gaussian.parameters import stack
-from jgscm.gaussian.precision import in_double, namespace
+from jgscm.gaussian.precision import in_double, namespace, suits_accelerator
 from jgscm.model.domain import positive, real
 from jgscm.model.names import checked_names, listing, unknown_name
 from jgscm.model.values import checked_value, is_traced
@@ -32,7 +33,9 @@ class Design:
     def __post_init__(self) -> None:
         for position, (targets, kind) in enumerate(self.settings):
             if targets is None:
-                raise ValueError(f"The targets of setting {position} are unknown, but this needs them. Name them.")
+                raise ValueError(
+                    f"The targets of setting {position} are unknown, but this needs them. Name them, or use IFCI()."
+                )
             if kind not in ("hard", "soft"):
                 raise ValueError(f"`kind` must be 'hard' or 'soft', but is {kind!r}.")
             for stranger in sorted(set(targets) - set(self.names)):
@@ -40,7 +43,8 @@ class Design:
 
     def targeted(self) -> np.ndarray:
         """Whether each setting acts on each variable."""
-        return np.array([[name in targets for name in self.names] for targets, _ in self.settings])
+        sets = [set(targets) for targets, _ in self.settings]
+        return np.array([[name in targets for name in self.names] for targets in sets])
 
     def untargeted(self) -> np.ndarray:
         """The settings in which each variable shows its own mechanism. Each must have one."""
@@ -52,9 +56,24 @@ class Design:
             )
         return free
 
+    def mechanisms(self) -> list[tuple[int, tuple[int, ...]]]:
+        """Each variable with the settings in which it is left alone; then each soft target with its one setting."""
+        own = [(node, tuple(np.flatnonzero(free).tolist())) for node, free in enumerate(self.untargeted().T)]
+        changed = np.argwhere(self.targeted()).tolist()
+        return own + [(node, (setting,)) for setting, node in changed if self.settings[setting][1] == "soft"]
+
+    def orienting_sets(self) -> list[list[int]]:
+        """The sets of variables for which the design directs every edge that has just one end inside."""
+        targeted = self.targeted()
+        soft = np.array([kind == "soft" for _, kind in self.settings])
+        if targeted.any(1).all():  # a soft change then shows only against another experiment
+            pairs = itertools.combinations(targeted, 2) if soft.any() else ()
+            targeted = [*targeted[~soft], *(first | second for first, second in pairs)]
+        return [np.flatnonzero(inside).tolist() for inside in targeted]
+
 
 def design_of(dataset: Dataset) -> Design:
-    settings: Any = tuple((setting.targets, setting.kind) for setting in dataset.settings)
+    settings: Any = dataset.interventions
     return Design(dataset.names, settings)
 
 
@@ -196,7 +215,11 @@ def summarize(data: Any, names: Iterable[str] | None = None) -> Moments | Rows:
     """The moments of `data`, or its rows if they are traced."""
     if not are_moments(data):
         rows = rows_of(data, names)
-        return rows if any(map(is_traced, rows.tables)) else rows.summarized()
+        if any(map(is_traced, rows.tables)):
+            return rows
+        if suits_accelerator(sum(table.size * table.shape[1] for table in rows.tables) // 100):
+            return Moments.assemble(rows.design, *in_double(_arrays, rows))
+        return rows.summarized()
     parts = [data] if isinstance(data, Moments) else data
     chosen: tuple[str, ...] = parts[0].names if names is None else tuple(names)
     parts = [part._selected(chosen) for part in parts]

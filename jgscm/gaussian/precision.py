@@ -13,6 +13,13 @@ import numpy as np
 from jgscm.model.values import is_traced
 from jgscm.numerics.wide import Narrowed, call_wide
 
+_LEAST_FOR_ACCELERATOR = 10**6
+
+
+def suits_accelerator(operations: int) -> bool:
+    """Whether so many operations on array elements repay compiling for an accelerator, and JAX has one."""
+    return operations >= _LEAST_FOR_ACCELERATOR and jax.default_backend() != "cpu"
+
 
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of the arrays is traced, and otherwise NumPy, in which doubles keep their digits."""

@@ -13,6 +13,37 @@ Family = Sequence[Sequence[int]]
 """A variable's parents, by position, in blocks that share a weight."""
 
 
+def concrete_moments(data: Any) -> Moments:
+    moments = Moments.of(data)
+    if not isinstance(moments.counts, np.ndarray) or moments.counts.ndim != 1:
+        raise ValueError("A search takes one concrete data set, not a batch or a traced one.")
+    return moments
+
+
+def pooled_mechanisms(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The checked covariances that `Design.mechanisms` need, then each mechanism's position among them, and rows."""
+    names, mechanisms, targeted = moments.names, moments.design.mechanisms(), moments.design.targeted()
+    pools = {settings: at for at, settings in enumerate(dict.fromkeys(settings for _, settings in mechanisms))}
+    if len(pools) * len(names) ** 2 > MOST_NUMBERS:
+        raise ValueError(f"{len(names):,} columns are too many for {len(pools):,} different patterns of targets.")
+    hard = np.array([kind == "hard" for _, kind in moments.design.settings])
+    counts, covariances = [], []
+    for settings in pools:
+        chosen = np.isin(np.arange(len(targeted)), settings)
+        count, covariance = moments.pooled(chosen)
+        # A column that is clamped in all of these rows is no fault: it just cannot be a parent here.
+        used = np.flatnonzero(~((targeted & hard[:, None])[chosen].all(0) & (covariance.diagonal() == 0)))
+        try:
+            require_independent(count, covariance[used][:, used], [names[i] for i in used])
+        except ValueError as error:
+            where = "" if chosen.all() else f"In setting {', '.join(map(str, settings))}: "
+            raise ValueError(f"{where}{error}") from None
+        counts.append(count)
+        covariances.append(covariance)
+    pool = np.array([pools[settings] for _, settings in mechanisms])
+    return np.array(covariances), pool, np.array(counts)[pool]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class GaussianScore:
     """The sum over variables of ℓ_j − (penalty · (blocks_j + 1) + edge_penalty · parents_j) / 2 · log n.
@@ -35,22 +66,11 @@ class GaussianScore:
     @classmethod
     def of(cls, data: Any, penalty: float = 1.0) -> "GaussianScore":
         """Refuses soft interventions, and columns that are constant or linearly dependent."""
-        moments = Moments.of(data)
-        if not isinstance(moments.counts, np.ndarray) or moments.counts.ndim != 1:
-            raise ValueError("A search takes one concrete data set, not a batch or a traced one.")
+        moments = concrete_moments(data)
         for position, (targets, kind) in enumerate(moments.design.settings):
             if targets and kind == "soft":
                 raise ValueError(f"Setting {position} is a soft intervention, and this method takes only hard ones.")
-        patterns, pool = np.unique(moments.design.untargeted().T, axis=0, return_inverse=True)
-        if len(patterns) * len(pool) ** 2 > MOST_NUMBERS:
-            raise ValueError(f"{len(pool):,} columns are too many for {len(patterns):,} different patterns of targets.")
-        counts, covariances = zip(*map(moments.pooled, patterns), strict=True)
-        for position, (count, covariance) in enumerate(zip(counts, covariances, strict=True)):
-            # A column that is clamped in all of these rows is no fault: it just cannot be a parent here.
-            clamped = moments.design.targeted()[patterns[position]].all(0) & (covariance.diagonal() == 0)
-            used = np.flatnonzero(~clamped)
-            require_independent(count, covariance[np.ix_(used, used)], [moments.names[i] for i in used])
-        return cls(moments, penalty, np.array(covariances), pool.ravel(), np.array(counts)[pool.ravel()])
+        return cls(moments, penalty, *pooled_mechanisms(moments))
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -113,3 +113,12 @@ def as_dag(graph: Graph | Iterable[Sequence[str]], nodes: Iterable[str] | None =
     if isinstance(graph, CPDAG) and graph.undirected_edges:
         raise ValueError("This class has undirected edges. Choose one of its DAGs with .member() or .members().")
     return DAG(graph.edges, graph.nodes if nodes is None else nodes)
+
+
+def any_member(graph: Graph) -> DAG:
+    """A DAG that orients a partially directed graph, with no new v-structure if that is possible."""
+    adjacency = graph._adjacency("A graph without hidden variables, as a DAG model needs,")
+    if (arrows := extension(adjacency)) is None:
+        place = np.argsort(DAG.from_numpy(graph.arrows, graph.nodes)._order)
+        arrows = adjacency & (place[:, None] < place)
+    return DAG.from_numpy(arrows, graph.nodes)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jgscm.graph.marks import colliders, from_adjacency
+from jgscm.graph.pattern import Pattern, mask_of
 
 
 def topological_order(arrows: np.ndarray) -> list[int]:
@@ -36,58 +36,18 @@ def find_cycle(arrows: np.ndarray) -> list[int]:
 
 def meek_closure(adjacency: np.ndarray) -> np.ndarray:
     """Applies Meek's four rules until none orients an edge."""
-    graph = adjacency.copy()
-    apart = ~(graph | graph.T | np.eye(len(graph), dtype=bool))
-    changed = True
-    while changed:
-        changed = False
-        for a, b in np.argwhere(graph & graph.T).tolist():
-            if graph[a, b] and graph[b, a] and _is_forced(graph, apart, a, b):
-                graph[b, a], changed = False, True
-    return graph
-
-
-def _is_forced(graph: np.ndarray, apart: np.ndarray, a: int, b: int) -> bool:
-    into_a, from_a, into_b = graph[:, a] & ~graph[a], graph[a] & ~graph[:, a], graph[:, b] & ~graph[b]
-    if (into_a & apart[b]).any() or (from_a & into_b).any():  # rules 1 and 2
-        return True
-    beside_a = graph[a] & graph[:, a]
-    both = beside_a & into_b
-    if apart[both][:, both].any():  # rule 3
-        return True
-    first, second = beside_a & apart[b], into_b & ~apart[a]
-    return bool((graph[first][:, second] & ~graph[second][:, first].T).any())  # rule 4
+    return Pattern.of(adjacency).close().adjacency()
 
 
 def essential_graph(arrows: np.ndarray, targets: Iterable[Iterable[int]] = ()) -> np.ndarray:
     """Keeps the directions that all DAGs share which are equivalent to `arrows` under the given interventions."""
-    fixed = np.zeros_like(arrows)
-    for a, c, b in colliders(from_adjacency(arrows)):
-        fixed[a, c] = fixed[b, c] = True
-    for target in targets:
-        inside = np.isin(np.arange(len(arrows)), list(target))
-        fixed |= inside[:, None] != inside
-    return meek_closure(arrows | (arrows & ~fixed).T)
+    return Pattern.of(arrows).essential(map(mask_of, targets)).adjacency()
 
 
 def extension(adjacency: np.ndarray) -> np.ndarray | None:
-    """A DAG with the same skeleton, arrows and v-structures, if there is one (Dor and Tarsi)."""
-    rest, arrows = adjacency.copy(), np.zeros_like(adjacency)
-    joined = rest | rest.T | np.eye(len(rest), dtype=bool)
-    left = list(reversed(range(len(rest))))
-    while left:
-        stuck = []
-        for node in left:
-            outward, inward = rest[node], rest[:, node]
-            if (outward & ~inward).any() or not joined[outward][:, inward].all():
-                stuck.append(node)
-            else:
-                arrows[:, node] = inward
-                rest[node] = rest[:, node] = False
-        if len(stuck) == len(left):
-            return None
-        left = stuck
-    return arrows
+    """A DAG with the same skeleton, arrows and v-structures, if there is one."""
+    dag = Pattern.of(adjacency).extension()
+    return None if dag is None else dag.adjacency()
 
 
 def extensions(adjacency: np.ndarray) -> Iterator[np.ndarray]:
