@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from jgscm.graph.dag import CPDAG as CPDAG
     from jgscm.graph.dag import DAG as DAG
     from jgscm.io.antimony import read_antimony as read_antimony
+    from jgscm.io.petab import PetabProblem as PetabProblem
+    from jgscm.io.petab import read_petab as read_petab
     from jgscm.io.sbml import read_sbml as read_sbml
     from jgscm.model.activation import ActivationSet as ActivationSet
     from jgscm.model.activation import always as always
@@ -79,6 +81,7 @@ _EXPORTS = {
     "engine.status": ("Status",),
     "engine.verbs": ("sample", "solve"),
     "io.antimony": ("read_antimony",),
+    "io.petab": ("PetabProblem", "read_petab"),
     "io.sbml": ("read_sbml",),
     "model.activation": ("ActivationSet", "always", "only_under", "unless"),
     "model.domain": ("Domain", "interval", "nonnegative", "positive", "real"),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import typer
 
 from jgscm.cli.explain import explain
+from jgscm.cli.fit import fit
 from jgscm.cli.sample import sample
 from jgscm.cli.show import show
 from jgscm.cli.simulate import simulate
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (show, solve, sample, simulate, explain):
+for command in (show, solve, sample, simulate, explain, fit):
     app.command()(command)
 
 

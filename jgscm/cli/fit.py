@@ -1,0 +1,180 @@
+"""`jgscm fit`."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import jgscm
+from jgscm.cli import options
+from jgscm.cli.computing import computing
+from jgscm.cli.files import TABLES, check_destination, replacing
+from jgscm.cli.terminal import Exit, print_json, print_lines, tell
+
+if TYPE_CHECKING:
+    from jgscm.fitting.report import EquilibriumFit
+    from jgscm.model.ode import ODE
+
+
+def fit(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A PEtab problem (.yaml), or an SBML or Antimony model.")],
+    data: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[DATA]...",
+            help="For a model: .csv, .tsv or .parquet tables with a row for each equilibrium. Columns are named by "
+            "variables, by do(S) for a dose that S was held at, and by set(k) for a value that was changed.",
+        ),
+    ] = None,
+    free: Annotated[
+        list[str] | None, Option("--free", metavar="NAMES", help="What to estimate. The default is all rates.")
+    ] = None,
+    set_: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a fixed value, or where a search starts.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, Option("--bounds", metavar="NAME=LOW:HIGH", help="Limit an estimate, as in k1=0.1:10.")
+    ] = None,
+    noise: Annotated[
+        Literal["normal", "lognormal"] | None, Option("--noise", help="The measurement noise. The default is normal.")
+    ] = None,
+    starts: Annotated[int | None, Option("--starts", min=1, help="The number of starts of the search.")] = None,
+    random_starts: Annotated[
+        bool, Option("--random-starts", help="For PEtab: start from random values only, not from the nominal ones.")
+    ] = False,
+    seed: Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The seed of the random starts.")] = 0,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write the estimates to a .parquet or .csv file.")
+    ] = None,
+    as_json: options.Json = False,
+) -> int:
+    """Estimate parameters from measured equilibria.
+
+    \b
+    Examples:
+      jgscm fit problem.yaml
+      jgscm fit model.xml data.csv --free k1,k2 --noise lognormal
+    """
+    is_petab = model.suffix.lower() in (".yaml", ".yml")
+    misplaced = {"DATA": data, "--free": free, "--set": set_, "--bounds": bounds, "--noise": noise}
+    for name in (name for name, given in misplaced.items() if given and is_petab):
+        raise ValueError(f"A PEtab problem states all of its own settings, so leave out {name}.")
+    if not is_petab and (random_starts or not data):
+        raise ValueError(
+            "--random-starts is for PEtab problems." if data else "Give the data too: jgscm fit model.xml data.csv."
+        )
+    for table in data or ():
+        check_destination(output, TABLES, table)
+    settings: dict[str, Any] = {"key": seed} | ({} if starts is None else {"starts": starts})
+    with computing(model, output, None) as step:
+        facts: dict[str, float] = {}
+        if is_petab:
+            problem = jgscm.read_petab(model)
+            found = problem.fit(from_nominal=not random_starts, progress=step, **settings)
+            if not any(map(math.isnan, problem.nominal.values())):
+                facts["negative log-likelihood at the nominal values"] = problem.negative_log_likelihood()
+        else:
+            settings["noise"] = jgscm.LogNormalNoise() if noise == "lognormal" else None
+            found = _fit_tables(model, data or [], free, set_, bounds or [], settings, step)
+        if output:
+            _save(found, output)
+    facts["negative log-likelihood"] = -found.log_likelihood
+    if as_json:
+        print_json(_document(found, facts))
+    else:
+        print_lines([f"{name.capitalize()}: {value:.7f}" for name, value in facts.items()] + repr(found).splitlines())
+    return Exit.OK if found.converged else Exit.NONE_SOLVED
+
+
+def _fit_tables(
+    path: Path,
+    tables: list[Path],
+    free: list[str] | None,
+    set_: list[str] | None,
+    bounds: list[str],
+    settings: dict[str, Any],
+    step: Callable[[str], None],
+) -> Any:
+    from jgscm.cli.experiment import Experiment
+
+    experiment = Experiment.read(path, None, set_)
+    model, names = experiment.model, experiment.names(free)
+    data = [setting for table in tables for setting in _settings(table, model)]
+    limits = {_exogenous(model, text.rpartition("=")[0]): _ends(text) for text in bounds}
+    names = names and [_exogenous(model, name) for name in names]
+    return jgscm.fit(model, data, names, bounds=limits, progress=step, **settings)
+
+
+def _exogenous(model: "ODE", typed: str) -> str:
+    """A variable stands for its initial value."""
+    name = model.signature.aliases.get(typed.strip(), typed.strip())
+    return f"{name}(0)" if name in model.variables else name
+
+
+def _ends(text: str) -> tuple[float | None, ...]:
+    try:
+        lower, upper = text.rpartition("=")[2].split(":")
+        return tuple(float(end) if end else None for end in (lower, upper))
+    except ValueError:
+        raise ValueError(f"Cannot read --bounds {text!r}: write NAME=LOW:HIGH, as in k1=0.1:10 or k1=0:.") from None
+
+
+def _settings(path: Path, model: "ODE") -> list[Any]:
+    """A setting for each kind of row. An empty do(S) or set(k) cell means that nothing was done."""
+    frame = _read(path)
+    changed = {x: x[3:-1] for x in frame if x.startswith("do(") and x.endswith(")")}
+    changed |= {x: _exogenous(model, x[4:-1]) for x in frame if x.startswith("set(") and x.endswith(")")}
+    known = {*model.variables, *model.exogenous, *model.signature.aliases, *changed, "status"}
+    if (ignored := [x for x in frame if x not in known]) and len(ignored) < len(frame.columns):
+        tell(f"{path}: the model has nothing named {', '.join(map(repr, ignored))}, so that is left out.")
+    settings = []
+    for done, rows in frame.groupby([frame[x].notna() for x in changed]) if changed else [((), frame)]:
+        targets = {x: name for (x, name), is_done in zip(changed.items(), done, strict=True) if is_done}
+        held = {model.signature.aliases.get(name, name) for name in targets.values()}
+        kept = [x for x in rows if x in targets or not (x in changed or model.signature.aliases.get(x, x) in held)]
+        settings.append((rows[kept].rename(columns=targets), list(targets.values())))
+    return settings
+
+
+def _read(path: Path) -> Any:
+    import pandas as pd
+
+    try:
+        if path.suffix.lower() == ".parquet":
+            frame = pd.read_parquet(path)
+        else:
+            separator = "\t" if path.suffix.lower() == ".tsv" else ","
+            header = pd.read_csv(path, sep=separator, header=None, nrows=1, dtype=str).iloc[0].dropna()
+            for name in header[header.duplicated()]:
+                raise ValueError(f"two columns are named {name!r}")
+            frame = pd.read_csv(path, sep=separator, skipinitialspace=True)
+            if not isinstance(frame.index, pd.RangeIndex):
+                raise ValueError("its rows have more cells than its first line has names")
+    except (OSError, ValueError) as error:
+        raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', None) or str(error).strip()}.") from None
+    return frame.rename(columns=lambda name: str(name).strip()).dropna(how="all")
+
+
+def _save(found: "EquilibriumFit", path: Path) -> None:
+    table = found.to_pandas().reset_index()
+    with replacing(path) as scratch:
+        (table.to_csv if path.suffix.lower() == ".csv" else table.to_parquet)(scratch, index=False)
+
+
+def _document(found: "EquilibriumFit", facts: dict[str, float]) -> dict[str, Any]:
+    def finite(numbers: Any) -> dict[str, float | None]:
+        return {str(name): float(x) if math.isfinite(x) else None for name, x in numbers.items()}
+
+    report, keys = found.identifiability, ("nominal_negative_log_likelihood", "negative_log_likelihood")
+    return {
+        **finite(dict(zip(keys[-len(facts) :], facts.values(), strict=True)) | {"bic": found.bic}),
+        "rows": int(found.rows),
+        "converged": found.converged,
+        "parameters": {name: finite(row) for name, row in found.to_pandas().iterrows()},
+        "unidentified": report.unidentified,
+        "combinations": {name: finite(estimate._asdict()) for name, estimate in report.combinations.items()},
+        "weak": report.weak,
+        "at_bounds": report.at_bounds,
+    }
