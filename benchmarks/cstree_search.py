@@ -37,6 +37,10 @@ def searched(data, **options):
     return time.process_time() - began, found.model
 
 
+def fitted(tree, data):
+    return jgscm.fit(tree, data, method=PosteriorMean()).model
+
+
 def drawn(truth, seed):
     """Rows with their columns shuffled."""
     return jgscm.sample(truth, seed, ROWS).to_pandas().sample(frac=1, axis=1, random_state=seed)
@@ -70,9 +74,10 @@ def peer(options):
                 data, judged = drawn(truth, seed), judge(truth, seed)
                 first = first or searched(data)[0]
                 answer = ask("learn", seed, [list(data), data.to_numpy().tolist()])
-                runs = (answer["seconds"], jgscm.CStree(**answer["tree"])), searched(data)
+                # Its own estimates need not add up to 1, so its structure gets our posterior means, at no charge.
+                runs = (answer["seconds"], fitted(jgscm.CStree(**answer["tree"]), data)), searched(data)
                 runs += (searched(data, steps=5_000, stage_penalty=0),)
-                runs += ((0, jgscm.fit(truth, data, method=PosteriorMean()).model),)
+                runs += ((0, fitted(truth, data)),)
                 results.append([(seconds, *judged(model)) for seconds, model in runs])
             means = np.mean(results, 0)
             print(f"{size} variables, means of {options.seeds} trees; our first call of this shape takes {first:.2f} s")
@@ -89,7 +94,7 @@ def large(options):
     seconds, model = searched(data)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     judged = judge(truth, 0)
-    (divergence, recall), floor = judged(model), judged(jgscm.fit(truth, data, method=PosteriorMean()).model)[0]
+    (divergence, recall), floor = judged(model), judged(fitted(truth, data))[0]
     print(f"500 variables: {seconds:.0f} s (goal 300 s), {memory:.1f} GB at most (goal 4 GB)")
     print(f"  KL {divergence:.2f}, against {floor:.2f} for the true structure; {recall:.0%} of the true edges")
 
@@ -103,7 +108,7 @@ def tables(options):
         held, train = table[: len(table) // 5], table[len(table) // 5 :]
         seconds, tree = searched(train)
         dag = jgscm.graph.dag.any_member(jgscm.discover(train).graph)
-        plain = jgscm.fit(jgscm.CStree.from_dag(dag, categories_of(train)), train, method=PosteriorMean()).model
+        plain = fitted(jgscm.CStree.from_dag(dag, categories_of(train)), train)
         print(f"{name}: {len(train):,} rows to learn from in {seconds:.1f} s, {len(held):,} held out")
         for label, model in (("CStree", tree), ("plain DAG", plain)):
             mean = model.log_prob(held).mean()

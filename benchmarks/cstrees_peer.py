@@ -14,7 +14,7 @@ import pandas as pd
 from causallearn.search.ConstraintBased.PC import pc
 
 
-def exported(tree):
+def exported(tree, known):
     """The arguments of `jgscm.CStree`."""
     names = list(map(str, tree.labels))
     levels = {name: tree.stages[level - 1] for level, name in enumerate(names)}
@@ -25,14 +25,14 @@ def exported(tree):
     return {
         "categories": dict.fromkeys(names, 2),
         "contexts": {name: list(map(context, stages)) for name, stages in levels.items()},
-        "probabilities": {name: [list(stage.probs) for stage in stages] for name, stages in levels.items()},
+        "probabilities": {name: [list(s.probs) for s in stages] for name, stages in levels.items()} if known else None,
     }
 
 
 def draw(size):
     tree = ct.sample_cstree([2] * size, max_cvars=2, prob_cvar=0.5, prop_nonsingleton=1)
     tree.sample_stage_parameters(1.0)
-    return {"tree": exported(tree)}
+    return {"tree": exported(tree, True)}
 
 
 def learn(names, rows):
@@ -44,10 +44,7 @@ def learn(names, rows):
     table, contexts, _ = sc.order_score_tables(frame, max_cvars=2, alpha_tot=1.0, method="BDeu", poss_cvars=candidates)
     orders, scores = ctl.gibbs_order_sampler(5000, table)
     tree = ctl._optimal_cstree_given_order(orders[scores.index(max(scores))], contexts)
-    seconds = time.process_time() - began
-    # Its estimates are not timed, though ours are.
-    tree.estimate_stage_parameters(frame[tree.labels], alpha_tot=1.0, method="BDeu")
-    return {"tree": exported(tree), "seconds": seconds}
+    return {"seconds": time.process_time() - began, "tree": exported(tree, False)}
 
 
 print(json.dumps({"seconds": time.process_time()}), flush=True)

@@ -13,7 +13,7 @@ from matplotlib import image
 import jgscm
 from jgscm.cstree import all_cstrees
 
-events = {"rain": ["no", "yes"], "sprinkler": ["off", "on"], "lawn": ["dry", "wet"]}
+events = {"rain": ["no", "yes"], "hose": ["off", "on"], "lawn": ["dry", "wet"]}
 trees = list(all_cstrees(events))
 models = []
 for tree in trees:

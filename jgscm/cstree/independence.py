@@ -38,11 +38,20 @@ def independences(structure: Structure) -> Iterator[Independence]:
 
 def minimal_contexts(structure: Structure) -> list[Face]:
     """The empty context, and each in which a variable does not depend on a parent but does in every wider one."""
-    found: set[Face] = {()}
-    for faces, parents in zip(structure.stagings, structure.parents, strict=True):
-        for parent in parents:
-            found |= _widest([face for face in faces if parent not in dict(face)], structure.sizes)
-    return sorted(found, key=lambda face: (len(face), [(structure.rank[node], code) for node, code in face]))
+    return _in_order(structure, {()}.union(*idle_contexts(structure).values()))
+
+
+def idle_contexts(structure: Structure) -> dict[tuple[int, int], list[Face]]:
+    """For each edge, the widest contexts in which it has no effect."""
+    return {
+        (parent, node): _in_order(structure, _widest([f for f in faces if parent not in dict(f)], structure.sizes))
+        for node, faces in enumerate(structure.stagings)
+        for parent in structure.parents[node]
+    }
+
+
+def _in_order(structure: Structure, faces: set[Face]) -> list[Face]:
+    return sorted(faces, key=lambda face: (len(face), sorted((structure.rank[node], code) for node, code in face)))
 
 
 def _widest(faces: Sequence[Face], sizes: Sequence[int]) -> set[Face]:
@@ -53,7 +62,9 @@ def _widest(faces: Sequence[Face], sizes: Sequence[int]) -> set[Face]:
         for code in range(sizes[node]):
             rests = [tuple(pair for pair in face if pair[0] != node) for face in found if (node, code) in face]
             if len(common) * len(rests) > MOST_CONTEXTS:
-                raise ValueError(f"One edge has over {MOST_CONTEXTS:,} contexts to compare. Read the LDAG's labels.")
+                raise ValueError(
+                    f"One edge has over {MOST_CONTEXTS:,} contexts to compare. Read .independences() instead."
+                )
             common = _unimplied({tuple(sorted({*a, *b})) for a in common for b in rests if agree(a, dict(b))})
         found = _unimplied(found | common)
     return found

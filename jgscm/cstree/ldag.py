@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 
+from jgscm.cstree.independence import idle_contexts
 from jgscm.cstree.structure import Structure
 from jgscm.graph import dot
 from jgscm.graph.base import Edge
@@ -16,13 +17,9 @@ class LDAG(DAG):
 
     @classmethod
     def of(cls, structure: Structure) -> "LDAG":
-        """k → j where k is in a context of j, labelled with the contexts of j that lack k."""
-        names = structure.names
-        labels = {
-            (names[parent], names[node]): tuple(structure.context(face) for face in faces if parent not in dict(face))
-            for node, faces in enumerate(structure.stagings)
-            for parent in structure.parents[node]
-        }
+        """k → j where k is in a context of j. Its labels cover the contexts of j that lack k."""
+        names, idle = structure.names, idle_contexts(structure)
+        labels = {(names[k], names[j]): tuple(map(structure.context, faces)) for (k, j), faces in idle.items()}
         graph = cls(labels, names)
         graph.labels = {edge: contexts for edge, contexts in labels.items() if contexts}
         return graph

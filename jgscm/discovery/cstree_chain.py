@@ -4,24 +4,25 @@ With z the scores of stages, and k and l ranging over a variable's predecessors,
 
     Z = z(∅) + Σ_k Π_v [z(k=v) + Σ_{l≠k} Π_w z(k=v, l=w)] − Σ_{k<l} Π_{v,w} z(k=v, l=w).
 
-The brackets and the last sum are kept up to date as predecessors come and go, so a change costs one pass over the slots.
+The brackets and the last sum are kept up to date as predecessors come and go, at one pass over the slots for each.
 """
 
 import math
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from jgscm.discovery.compilation import njit
 from jgscm.discovery.cstree_scores import NEVER, StageScores
 
 # Subtraction leaves an error of a few roundings of the largest term. A sum this far below it is added up anew.
 _CANCELLED = 1e-7
 _FOLD = 16  # so many brackets can be multiplied without overflow
+_TAYLOR = np.array([1 / math.factorial(power) for power in range(12, -1, -1)])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True, "_nrt": False}
-_kernel: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
-_entry: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)
+_kernel = njit(no_cpython_wrapper=True, **_OPTIONS)
+_entry = njit(cache=True, nogil=True, **_OPTIONS)
 
 
 class _State(NamedTuple):
@@ -31,7 +32,8 @@ class _State(NamedTuple):
         inside: 1 for each predecessor.
         peaks, sums: A bracket is `sums * exp(peaks)`. The last slot is the sum that is subtracted.
         logs: log Z.
-        classes, counts, prices: For the prior: each variable's kind, how many of each kind are among the
+        exponents, factors, weights: Scratch space.
+        classes, counts, sizes: For the prior: each variable's kind, how many of each kind are among the
             predecessors, and each kind's number of categories.
     """
 
@@ -70,10 +72,6 @@ class Chain:
             sizes.astype(float),
             float(penalty),
         )
-        self.restart(order)
-
-    def restart(self, order: np.ndarray) -> None:
-        self.order[:] = order
         rank = np.argsort(order)
         self._state.inside[:-1] = rank < rank[:, None]
         _start(self._state)
@@ -82,13 +80,10 @@ class Chain:
         """log Z of each variable."""
         return self._state.logs[:-1].copy()
 
-    def run(self, nodes: np.ndarray, noise: np.ndarray, heat: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        """Moves each of `nodes` to a position drawn by its uniform `noise`. Returns the orders and their log scores.
-
-        With `heat` above 1 the scores are flattened by that factor.
-        """
+    def run(self, nodes: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Moves each of `nodes` to a position drawn by its uniform `noise`. Returns the orders and log scores."""
         orders, scores = np.empty((len(nodes), len(self.order)), np.int32), np.empty(len(nodes))
-        _run(self._state, self.order, nodes, noise, float(heat), self._context_size, orders, scores)
+        _run(self._state, self.order, nodes, noise, self._context_size, orders, scores)
         return orders, scores
 
     def edge_probabilities(self) -> np.ndarray:
@@ -104,8 +99,9 @@ def _exp(x: float) -> float:
     x = max(x, -700.0)
     whole = np.floor(x * 1.4426950408889634 + 0.5)
     r = x - whole * 0.6931471805599453
-    tail = 1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800 + r / 479001600)))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * tail)))))))  # fmt: skip
+    series = 0.0
+    for term in range(len(_TAYLOR)):
+        series = series * r + _TAYLOR[term]
     return series * np.int64((np.int64(np.int32(whole)) + 1023) << 52).view(np.float64)
 
 
@@ -267,18 +263,18 @@ def _start(s: Any) -> None:
 
 
 @_entry
-def _run(s: Any, order: Any, nodes: Any, noise: Any, heat: float, context_size: int, orders: Any, scores: Any) -> None:
+def _run(s: Any, order: Any, nodes: Any, noise: Any, context_size: int, orders: Any, scores: Any) -> None:
     count = len(order)
     for step in range(len(nodes)):
         node = nodes[step]
         _place(order, node, 0)
         top, total, position = _weigh(s, order, context_size), 0.0, 0
         for at in range(count):
-            total += _exp((s.weights[at] - top) / heat)
-        total = total * noise[step] - _exp((s.weights[0] - top) / heat)
+            total += _exp(s.weights[at] - top)
+        total = total * noise[step] - _exp(s.weights[0] - top)
         while total >= 0 and position < count - 1:
             position += 1
-            total -= _exp((s.weights[position] - top) / heat)
+            total -= _exp(s.weights[position] - top)
         scores[step] = s.weights[position]
         _place(order, node, position)
         for at in range(count):

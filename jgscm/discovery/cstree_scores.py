@@ -1,22 +1,26 @@
 """The CS-BDeu score of every stage with up to two context variables, and the best staging among them."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.core
-import jax.numpy as jnp
+import jax.scipy.special
 import numpy as np
-from jax.scipy.special import gammaln
+import scipy.special
 
+from jgscm.cstree.categories import namespace
 from jgscm.cstree.structure import Face
+from jgscm.model.values import is_traced
 
 NEVER = -1e30
 """The score of a split that is not allowed. It is finite, so that differences of such scores are numbers."""
 
 _BLOCK = 128  # rows for one matrix product
-_MOST_TABULATED = 2**22
+_WORTH_COMPILING = 2**28  # for fewer operations, NumPy is done before XLA has compiled the same code
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,12 +63,15 @@ class StageScores:
         unsplit = np.arange(count)[:, None] == owners
         prices = penalty * np.where(unsplit, 1, sizes[:, None])
         whole, split = np.empty(count), np.empty((count, count, starts[-1]))
+        compiled = count * same.size * (rows / _BLOCK + 4 * sizes.mean()) > _WORTH_COMPILING
+        score, layout = _compiled_scores if compiled else _scores, tuple(starts.tolist())
         with jax.core.eval_context(), jax.enable_x64(True):
-            shared = jax.device_put((flags, owners, kinds.astype(np.int32), prior_weight / outcomes))
+            shared = flags, kinds.astype(np.int32), prior_weight / outcomes
+            shared = jax.device_put(shared) if compiled else shared
             for node in range(count):
                 report(f"counting for variable {node + 1} of {count}")
                 blocks = _blocks(np.where(own[node], codes[node], -1), sizes[node], sizes[0])
-                whole[node], scores = _scores(*shared, *blocks, sizes[node], prior_weight, count)
+                whole[node], scores = score(*shared, *blocks, sizes[node], prior_weight, layout)
                 np.subtract(scores, prices, out=split[node])
                 split[node, ~allowed[:, node]] = split[node][:, ~allowed[owners, node]] = NEVER
                 if context_size == 1:
@@ -77,7 +84,7 @@ class StageScores:
             return [()]
         options = self.split[node, earlier]
         best, totals = options.max(0), np.zeros(len(self.sizes))
-        for start, stop in zip(self.starts, self.starts[1:], strict=False):
+        for start, stop in itertools.pairwise(self.starts):
             totals[: stop - start] += best[start:stop]
         first = int(earlier[totals[earlier].argmax()])
         if totals[first] <= self.whole[node] + _tie(self.whole[node]):
@@ -107,22 +114,27 @@ def _blocks(column: np.ndarray, size: int, largest: int) -> tuple[np.ndarray, np
     return blocks, bounds
 
 
-def _rising(prior: Any, counts: Any) -> Any:
-    return jnp.where(counts > 0, gammaln(prior + counts) - gammaln(prior), 0)
+def _python_loop(start: int, stop: int, body: Callable[[Any, Any], Any], state: Any) -> Any:
+    return functools.reduce(lambda carried, step: body(step, carried), range(start, stop), state)
 
 
-@jax.jit(static_argnames="count")
 def _scores(
-    flags: Any, owners: Any, kinds: Any, priors: Any, blocks: Any, bounds: Any, size: Any, weight: Any, count: int
+    flags: Any, kinds: Any, priors: Any, blocks: Any, bounds: Any, size: Any, weight: Any, starts: tuple[int, ...]
 ) -> tuple[Any, Any]:
     """One variable's `whole` and `split`. One product counts its rows of a category in all pairs of slots."""
+    xp, traced = namespace(flags), is_traced(flags)
+    loop: Any = jax.lax.fori_loop if traced else _python_loop
+    log_gamma = (jax.scipy.special if traced else scipy.special).gammaln
+
+    def rising(prior: Any, counts: Any) -> Any:
+        return xp.where(counts > 0, log_gamma(prior + counts) - log_gamma(prior), 0)
 
     def cells(share: Any, counts: Any) -> Any:
         # There are far fewer different counts than cells, unless the rows are very many.
-        if len(priors) * len(flags) > min(_MOST_TABULATED, kinds.size):
-            return _rising(share[kinds], counts)
-        values = _rising(*jnp.broadcast_arrays(share[:, None], jnp.arange(len(flags))[None]))
-        return jax.lax.optimization_barrier(values).ravel()[kinds * len(flags) + counts]
+        if len(priors) * len(flags) > kinds.size:
+            return rising(share[kinds], counts)
+        values = rising(share[:, None], xp.arange(len(flags))[None]).ravel()
+        return (jax.lax.optimization_barrier(values) if traced else values)[kinds * len(flags) + counts]
 
     def add_block(block: Any, counts: Any) -> Any:
         chosen = flags[blocks[block]]
@@ -130,10 +142,15 @@ def _scores(
 
     def add_category(code: Any, state: Any) -> Any:
         whole, scores, rows, total = state
-        counts = jax.lax.fori_loop(bounds[code], bounds[code + 1], add_block, jnp.zeros_like(kinds))
-        seen = jnp.where(owners == 0, counts.diagonal(), 0).sum()
-        return whole + _rising(weight / size, seen), scores + cells(priors / size, counts), rows + seen, total + counts
+        counts = loop(bounds[code], bounds[code + 1], add_block, xp.zeros_like(kinds))
+        seen = counts.diagonal()[np.array(starts[:-1])].sum()  # over the categories of the first variable
+        return whole + rising(weight / size, seen), scores + cells(priors / size, counts), rows + seen, total + counts
 
-    empty = jnp.zeros(()), jnp.zeros(kinds.shape), jnp.zeros((), int), jnp.zeros_like(kinds)
-    whole, scores, rows, total = jax.lax.fori_loop(0, size, add_category, empty)
-    return whole - _rising(weight, rows), jax.ops.segment_sum(scores - cells(priors, total), owners, count)
+    empty = xp.zeros(()), xp.zeros(kinds.shape), xp.zeros((), int), xp.zeros_like(kinds)
+    whole, scores, rows, total = loop(0, size, add_category, empty)
+    scores = scores - cells(priors, total)
+    levels = (xp.pad(scores[a:b], ((0, starts[1] - b + a), (0, 0))) for a, b in itertools.pairwise(starts))
+    return whole - rising(weight, rows), sum(levels)
+
+
+_compiled_scores = jax.jit(_scores, static_argnames="starts")

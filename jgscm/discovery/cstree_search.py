@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 MOST_SCORES = 2**29
 MOST_SLOTS = 8_000
-_HOTTEST = 10.0
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -45,15 +44,14 @@ class CStreeDiscovery(Discovery):
 
 @dataclasses.dataclass(frozen=True)
 class CStreeSearch:
-    """Learns a CStree from categorical data (Rios, Markham and Solus), with every variable a candidate for each context.
+    """Learns a CStree from categorical data (Rios, Markham and Solus), with any variable allowed in any context.
 
     A Gibbs sampler moves one variable at a time, with all stagings summed out. The best order that it meets then gets
     its best stagings, exactly. Whole numbers are taken as categories, and interventions must be hard ones.
 
     Args:
         context_size: The most variables in a context, 1 or 2.
-        steps: Of the chain. Its first half cools down to the posterior, and the second samples it. The default is 20
-            for each column, and at least 2,000.
+        steps: Of the chain. Its first half is a warm-up. The default is 20 for each column, and at least 2,000.
         prior_weight: Of CS-BDeu, in imagined rows.
         stage_penalty: The prior probability of a staging falls by the factor exp(−stage_penalty) with each stage. 0 is
             the authors' uniform prior. The default, the logarithm of the number of other columns, pays for the choice
@@ -127,8 +125,7 @@ class CStreeSearch:
             for start in range(0, length, count):
                 report(f"step {done:,} of {steps:,}")
                 nodes = generator.permutation(count)[: length - start]
-                heat = 1.0 if half else _HOTTEST ** max(0.0, 1 - 1.25 * start / length)
-                visits.append(chain.run(nodes, generator.random(len(nodes)), heat))
+                visits.append(chain.run(nodes, generator.random(len(nodes))))
                 done += len(nodes)
                 if half:
                     shares, readings = shares + chain.edge_probabilities(), readings + 1

@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from jgscm.cstree.model import CStree
 
 _MOST_LEAVES = 256
-_MOST_LINES = 4
-_ROW, _COLUMN = 0.24, 1.7  # inches
+_ROW, _COLUMN, _LINE, _LETTER = 0.24, 1.7, 0.165, 0.066  # inches
 
 
 def _checked(tree: Any) -> "CStree":
@@ -65,10 +64,7 @@ def staged_tree(tree: "CStree", variables: Iterable[str] | None = None, title: s
         # A parent that is drawn without its own parents has no stage to show.
         staged = chosen.issuperset(structure.parents[node])
         stages = next(structure.stages([node], codes))[1][0] - structure.starts[node]
-        laws = tree.interventions.get(name, tree.probabilities[name] if tree.has_parameters else None)
-        laws = (
-            np.atleast_2d(laws) if staged and laws is not None and np.size(laws) == size * (stages.max() + 1) else None
-        )
+        laws = _laws(tree, name) if staged else None
         axes.text(x + _COLUMN / 2, -0.25, printable(name, 20), fontsize=10, weight="bold", **centred)
         bend = x + 0.3 * _COLUMN
         lines = [[(x, here[at // size]), (bend, y), (x + _COLUMN, y)] for at, y in enumerate(there)]
@@ -91,28 +87,52 @@ def staged_tree(tree: "CStree", variables: Iterable[str] | None = None, title: s
     return figure
 
 
+def _laws(tree: "CStree", name: str) -> Any:
+    """The probabilities by stage, unless the model has none or a batch of them."""
+    if (dose := tree.interventions.get(name)) is not None:
+        return dose[None] if dose.ndim == 1 else None
+    return tree.probabilities[name] if tree.has_parameters else None
+
+
 def ldag(tree: "CStree", title: str | None = None) -> "Figure":
-    """Draws the labelled DAG. The contexts on an edge are those in which it has no effect."""
+    """Draws the labelled DAG. The contexts of an edge are those in which it has no effect.
+
+    A few short ones stand on their edges. Otherwise the edges get numbers, and a list at the side has the contexts.
+    """
     from matplotlib.patches import FancyArrowPatch
 
     labelled = _checked(tree).graph
     figure = graph(labelled, title)
     (axes,) = figure.axes
     arrows = [patch for patch in axes.patches if isinstance(patch, FancyArrowPatch)]
-    box = {"boxstyle": "round,pad=0.2", "facecolor": "#fff8dc", "edgecolor": "#c8b878", "linewidth": 0.6}
-    taken = np.array([complex(*text.get_position()) for text in axes.texts])
+    texts = [labelled.label(cause, effect) for cause, _, effect in labelled.edges]
+    inline = len(labelled.labels) <= 3 and all(len(text) <= 14 and text.isprintable() for text in texts)
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "#fff8dc", "edgecolor": "#c8b878", "linewidth": 0.6}
+    taken, notes = np.array([complex(*text.get_position()) for text in axes.texts]), []
     along = np.linspace(0.2, 0.8, 13)
-    for (cause, _, effect), arrow in zip(labelled.edges, arrows, strict=True):
-        if lines := labelled.label(cause, effect):
+    for (cause, _, effect), arrow, text in zip(labelled.edges, arrows, texts, strict=True):
+        if text:
             start, bend, end = np.asarray(arrow.get_path().vertices)[:3] @ [1, 1j]
             points = (1 - along) ** 2 * start + 2 * along * (1 - along) * bend + along**2 * end
             # As near the middle as is clear of the nodes and of the other labels.
-            room = np.minimum(abs(points[:, None] - taken).min(1), 0.9)
+            room = np.minimum(abs(points[:, None] - taken).min(1), 0.7)
             place = points[(room - 0.1 * abs(along - 0.5)).argmax()]
-            shown = [printable(line, 40) for line in lines.split("\n")]
-            shown[_MOST_LINES:] = [f"and {len(shown) - _MOST_LINES} more"] * (len(shown) > _MOST_LINES)
-            axes.text(
-                place.real, place.imag, "\n".join(shown), ha="center", va="center", fontsize=7.5, bbox=box, **PLAIN
-            )
+            note = f"{cause} → {effect}: " + " or ".join(text.split("\n"))
+            notes.append(f"{len(notes) + 1}  {printable(note, 90)}")
+            shown = text if inline else str(len(notes))
+            axes.text(place.real, place.imag, shown, ha="center", va="center", fontsize=7.5, bbox=box, **PLAIN)
             taken = np.append(taken, place)
+    if not inline:
+        _list_beside(figure, ["Edges have no effect when", *notes])
     return figure
+
+
+def _list_beside(figure: "Figure", lines: list[str]) -> None:
+    side = figure.get_figheight()
+    rows = int((side - 0.7) / _LINE)
+    columns = [lines[start : start + rows] for start in range(0, len(lines), rows)]
+    lefts = side + np.cumsum([0, *(0.2 + _LETTER * max(map(len, column)) for column in columns)])
+    figure.set_figwidth(lefts[-1])
+    figure.axes[0].set_position((0, 0, side / lefts[-1], 1))
+    for left, column in zip(lefts, columns, strict=False):
+        figure.text(left / lefts[-1], 1 - 0.5 / side, "\n".join(column), va="top", fontsize=8, linespacing=1.4, **PLAIN)
