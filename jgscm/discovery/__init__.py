@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from jgscm.discovery.gecs import GECS as GECS
     from jgscm.discovery.ges import GES as GES
     from jgscm.discovery.ges import GIES as GIES
+    from jgscm.discovery.imset_lp import ImsetLP as ImsetLP
+    from jgscm.discovery.imset_score import ImsetScore as ImsetScore
+    from jgscm.discovery.imset_walks import GreedyCIM as GreedyCIM
+    from jgscm.discovery.imset_walks import SkeletalGreedyCIM as SkeletalGreedyCIM
     from jgscm.discovery.independence import DSeparation as DSeparation
     from jgscm.discovery.independence import FisherZ as FisherZ
     from jgscm.discovery.independence import GSquared as GSquared
@@ -32,6 +36,7 @@ if TYPE_CHECKING:
     from jgscm.discovery.simulation import linear_data as linear_data
     from jgscm.discovery.sparsest import IGSP as IGSP
     from jgscm.discovery.sparsest import GreedySP as GreedySP
+    from jgscm.discovery.tree_learn import QIGTreeLearn as QIGTreeLearn
     from jgscm.graph.knowledge import Knowledge as Knowledge
 
 # Each name is imported on first use, so that no method waits for the libraries of another.
@@ -47,10 +52,14 @@ _EXPORTS = {
     "discovery.confidence": ("Confidence", "bootstrap"),
     "discovery.simulation": ("Simulation", "categorical_data", "linear_data"),
     "discovery.gecs": ("GECS",),
+    "discovery.imset_lp": ("ImsetLP",),
+    "discovery.imset_score": ("ImsetScore",),
+    "discovery.imset_walks": ("GreedyCIM", "SkeletalGreedyCIM"),
     "discovery.independence": ("DSeparation", "FisherZ", "GSquared"),
     "discovery.order_search": ("BOSS", "GRaSP", "OrderSearch"),
     "discovery.result": ("Discovery", "Method"),
     "discovery.scores": ("BDeu", "DiscreteBIC", "GaussianBIC"),
+    "discovery.tree_learn": ("QIGTreeLearn",),
     "graph.knowledge": ("Knowledge",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
