@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
 
-from benchmarks.peer import Peer, perturbed, pin_to_one_core, shortest_time
+from benchmarks.peer import Peer, differences, perturbed, pin_to_one_core, shortest_time
 
 pin_to_one_core()
 
@@ -38,15 +38,12 @@ def first_result(setup):
 def side_by_side(name, model, peer, exogenous, peer_draws, goal):
     count = len(next(iter(exogenous.values())))
     seconds, solution = shortest_time(lambda: jgscm.solve(model, exogenous))
-    peer_seconds, expected = shortest_time(lambda: peer.limits(exogenous, peer_draws))
+    peer_seconds, expected = min((peer.limits(model, exogenous, peer_draws) for _ in range(3)), key=lambda run: run[0])
     assert solution.ok.all(), solution
-    found = solution.to_pandas()[peer.species][:peer_draws].to_numpy()
-    error = np.max(abs(found - expected) / (abs(expected) + 1e-3 * expected.max()))
+    error = np.max(differences(solution, peer, expected))
     assert error < 1e-4, f"{name}: the answers differ by {error:.1e}"
     ours, theirs = count / seconds, peer_draws / peer_seconds
-    print(
-        f"{name}: {ours:,.0f}/s against {theirs:,.0f}/s, {ours / theirs:.1f}× (goal {goal}×); they differ by {error:.0e}"
-    )
+    print(f"{name}: {ours:,.0f}/s against {theirs:,.0f}/s, {ours / theirs:.1f}× (goal {goal}×), within {error:.0e}")
 
 
 def main():

@@ -9,16 +9,15 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from jgscm.numerics.matrices import DenseMatrices
-from jgscm.numerics.rosenbrock import GAMMA, rodas_step
+from jgscm.numerics.rosenbrock import GAMMA, ORDER, interpolated, rodas_step
 
 
-class _Cubic(diffrax.AbstractLocalInterpolation):
+class _Quartic(diffrax.AbstractLocalInterpolation):
     t0: Any
     t1: Any
     y0: Any
     y1: Any
-    bend: Any
-    twist: Any
+    bends: Any
 
     def evaluate(self, t0: Any, t1: Any = None, left: bool = True) -> Any:
         if t1 is not None:
@@ -26,23 +25,23 @@ class _Cubic(diffrax.AbstractLocalInterpolation):
         length = self.t1 - self.t0
         s = (t0 - self.t0) / jnp.where(length == 0, 1, length)
 
-        def between(y0: Any, y1: Any, bend: Any, twist: Any) -> Any:
-            return ((1 - s) * y0 + s * (y1 + (1 - s) * (bend + s * twist))).astype(y0.dtype)
+        def between(y0: Any, y1: Any, *bends: Any) -> Any:
+            return (y0 + interpolated(s, y1 - y0, *bends)).astype(y0.dtype)
 
-        return jax.tree.map(between, self.y0, self.y1, self.bend, self.twist)
+        return jax.tree.map(between, self.y0, self.y1, *self.bends)
 
 
 class Rodas(diffrax.AbstractAdaptiveSolver):
-    """An L-stable Rosenbrock method of order 4 for stiff ODEs, with an error estimate and dense output of order 3.
+    """An L-stable Rosenbrock method of order 5 for stiff ODEs, with an error estimate and dense output of order 4.
 
     A step takes one Jacobian, one factorisation and no iteration. Use it wherever diffrax takes a solver.
     """
 
     term_structure: ClassVar = diffrax.AbstractTerm
-    interpolation_cls: ClassVar[Callable[..., _Cubic]] = _Cubic  # pyright: ignore[reportIncompatibleVariableOverride]
+    interpolation_cls: ClassVar[Callable[..., _Quartic]] = _Quartic  # pyright: ignore[reportIncompatibleVariableOverride]
 
     def order(self, terms: Any) -> int:
-        return 4
+        return ORDER
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> None:
         return None
@@ -62,12 +61,12 @@ class Rodas(diffrax.AbstractAdaptiveSolver):
         slopes, ageing = (jnp.where(jnp.isfinite(array), array, 0) for array in (slopes, ageing))
         factors = matrices.factor(jnp.eye(len(x), dtype=x.dtype) / GAMMA - slopes)
         step = rodas_step(rates, lambda rhs, clock: matrices.solve(factors, rhs + clock * ageing), x, 1.0)
-        y1, (bend, twist) = unflatten(x + step.change), map(unflatten, step.bends())
+        y1, bends = unflatten(x + step.change), list(map(unflatten, step.bends()))
         error = jnp.where(jnp.isnan(step.error), jnp.inf, step.error)
         return (
             y1,
             unflatten(error),
-            {"y0": y0, "y1": y1, "bend": bend, "twist": twist},
+            {"y0": y0, "y1": y1, "bends": bends},
             None,
             diffrax.RESULTS.successful,
         )

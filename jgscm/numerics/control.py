@@ -23,6 +23,16 @@ def choose(condition: Any, new: State, old: State) -> State:
     return jax.tree.map(lambda a, b: b if a is b else jnp.where(condition, a, b), new, old)
 
 
+def is_running() -> Any:
+    """Whether the enclosing branches and loops are running for this draw, or only for others."""
+    return _running.get()
+
+
+def any_draw(condition: Any) -> Any:
+    """Whether `condition` holds for any draw that is running. It may decide when work is done, but never its result."""
+    return unvmap_any(condition & _running.get())
+
+
 def when(condition: Any, update: Callable[[State], State], state: State) -> State:
     """`update(state) if condition else state`."""
     condition &= _running.get()
@@ -31,11 +41,16 @@ def when(condition: Any, update: Callable[[State], State], state: State) -> Stat
 
 def repeat_while(condition: Callable[[State], Any], update: Callable[[State], State], state: State) -> State:
     """`while condition(state): state = update(state)`."""
+    return counted_while(lambda old, _: condition(old), update, state)[0]
+
+
+def counted_while(condition: Callable[[State, Any], Any], update: Callable[[State], State], state: State) -> Any:
+    """`repeat_while`, whose condition also gets the count of turns that any draw took. Returns that count too."""
     running = _running.get()
     return lax.while_loop(
-        lambda old: unvmap_any(condition(old) & running),
-        lambda old: _masked(condition(old) & running, update, old),
-        state,
+        lambda old: unvmap_any(condition(*old) & running),
+        lambda old: (_masked(condition(*old) & running, update, old[0]), old[1] + 1),
+        (state, jnp.zeros(())),
     )
 
 

@@ -17,30 +17,6 @@ def _column(matrix: jax.Array, chosen: jax.Array) -> jax.Array:
     return jnp.sum(jnp.where(chosen[None, :], matrix, 0.0), axis=1)
 
 
-def _entry(vector: jax.Array, chosen: jax.Array) -> jax.Array:
-    return jnp.sum(jnp.where(chosen, vector, 0.0))
-
-
-def solve_pivoted(matrix: jax.Array, rhs: jax.Array) -> jax.Array:
-    """Gauss–Jordan elimination with partial pivoting."""
-    size = len(rhs)
-    index = lax.iota(float, size)
-
-    def eliminate(k: jax.Array, state: Any) -> Any:
-        matrix, rhs, solves = state
-        column = _column(matrix, index == k)
-        height = jnp.where(solves < 0, abs(column), -1.0)
-        chosen = index == jnp.min(jnp.where(height == jnp.max(height), index, size))
-        pivot = _entry(column, chosen)
-        row = jnp.sum(jnp.where(chosen[:, None], matrix, 0.0), axis=0) / pivot
-        value = _entry(rhs, chosen) / pivot
-        matrix = jnp.where(chosen[:, None], row[None, :], matrix - column[:, None] * row[None, :])
-        return matrix, jnp.where(chosen, value, rhs - column * value), jnp.where(chosen, k, solves)
-
-    _, values, solves = repeat(size, eliminate, (matrix, rhs, jnp.full(size, -1.0)))
-    return jnp.sum(jnp.where(solves[None, :] == index[:, None], values[None, :], 0.0), axis=1)
-
-
 def least_squares(matrix: jax.Array, rhs: jax.Array, damping: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The x that minimises |matrix x − rhs|² + |damping * x|², and the least pivot of the QR factorisation."""
     size = matrix.shape[1]

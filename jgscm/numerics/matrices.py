@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 
 from jgscm.numerics.control import when
-from jgscm.numerics.elimination import solve_pivoted
 from jgscm.numerics.expressions import Graph, Node
+from jgscm.numerics.pivoting import solve_pivoted
 from jgscm.numerics.program import Program
 
 Position = tuple[int, int]
@@ -92,11 +92,10 @@ class SparseMatrices:
             for j, entry in reversed(upper[k].items()):
                 solution[k] -= entry * solution[j]
             solution[k] *= inverses[k]
-        self._size, self._pattern, self._order = size, pattern, order
+        self._pattern, self._order = pattern, order
         self._factor = Program([entries], [stored])
         self._solve = Program([stored, vector], [solution])
         self._times = Program([entries, vector], [[graph.sum(e * vector[j] for j, e in row.items()) for row in matrix]])
-        self._spread = Program([entries], [[row.get(j, graph.zero) for row in matrix for j in range(size)]])
 
     def transposed(self) -> "SparseMatrices":
         """The same operations with the transpose, on the same entries."""
@@ -120,8 +119,8 @@ class SparseMatrices:
             return ~is_sound & jnp.isfinite(jnp.sum(rhs))
 
         def pivoted(_: jax.Array) -> jax.Array:
-            matrix = self._spread(entries)[0].reshape(self._size, self._size)
-            return solve_pivoted(matrix / row_sizes[:, None], rhs / row_sizes)
+            rows, columns = zip(*self._pattern, strict=True)
+            return solve_pivoted((rows, columns), entries, rhs, row_sizes)
 
         def mend(solution: jax.Array) -> jax.Array:
             refined = solution + self.solve(factors, rhs - self.times(entries, solution))

@@ -1,37 +1,52 @@
-"""The stiff step: RODAS, an L-stable Rosenbrock method of order 4 with an error estimate of order 3.
+"""The stiff step: Rodas5P, an L-stable Rosenbrock method of order 5 with an error estimate of order 4.
 
-The coefficients are those of Hairer and Wanner, Solving Ordinary Differential Equations II, section VI.4.
+The coefficients are those of G. Steinebach (2023).
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
-GAMMA = 0.25
+ORDER = 5
+GAMMA = 0.21193756319429014
 """A step of length h solves with the matrix I / (GAMMA h) − J."""
 
-_LAST = (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950)
+# fmt: off
 _POINTS = (
-    (1.544,),
-    (0.9466785280815826, 0.2557011698983284),
-    (3.314825187068521, 2.896124015972201, 0.9986419139977817),
-    _LAST,
-    (*_LAST, 1.0),
+    (3.0,),
+    (2.849394379747939, 0.45842242204463923),
+    (-6.954028509809101, 2.489845061869568, -10.358996098473584),
+    (2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641),
+    (-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256, 0.030198172008377946),
+    None,  # the point before, plus its stage
+    None,
 )
 _COUPLINGS = (
-    (-5.6688,),
-    (-2.430093356833875, -0.2063599157091915),
-    (-0.1073529058151375, -9.594562251023355, -20.47028614809616),
-    (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160),
-    (8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136, -6.058818238834054),
+    (-14.155112264123755,),
+    (-17.97296035885952, -2.859693295451294),
+    (147.12150275711716, -1.41221402718213, 71.68940251302358),
+    (165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306),
+    (24.854864614690072, -3.0009227002832186, 47.4931110020768, 5.5814197821558125, -0.6610691825249471),
+    (30.91273214028599, -3.1208243349937974, 77.79954646070892, 34.28646028294783, -19.097331116725623,
+     -28.087943162872662),
+    (37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047, -40.06618937091002,
+     -54.66780262877968, -9.48861652309627),
 )
-_TIMES = (0.386, 0.21, 0.63, 1.0, 1.0)
-_CLOCK = (-0.1043, 0.1035, -0.03620000000000023, 0.0, 0.0)
+_TIMES = (0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1.0, 1.0, 1.0)
+_CLOCK = (-0.42387512638858027, -0.3384627126235924, 1.8046452872882734, 2.325825639765069, 0.0, 0.0, 0.0)
 _BENDS = (
-    (10.12623508344586, -7.487995877610167, -34.80091861555747, -7.992771707568823, 1.025137723295662),
-    (-0.6762803392801253, 6.087714651680015, 16.43084320892478, 24.76722511418386, -6.594389125716872),
+    (25.948786856663858, -2.5579724845846235, 10.433815404888879, -2.3679251022685204, 0.524948541321073,
+     1.1241088310450404, 0.4272876194431874, -0.17202221070155493),
+    (-9.91568850695171, -0.9689944594115154, 3.0438037242978453, -24.495224566215796, 20.176138334709044,
+     15.98066361424651, -6.789040303419874, -6.710236069923372),
+    (11.419903575922262, 2.8879645146136994, 72.92137995996029, 80.12511834622643, -52.072871366152654,
+     -59.78993625266729, -0.15582684282751913, 4.883087185713722),
 )
+# fmt: on
+# The weights of the first three powers of the resolvent that match the exponential to second order.
+_POWERS = np.linalg.solve([[1, 1, 1], [1, 2, 3], [2, 6, 12]], [1, 1 / GAMMA, 1 / GAMMA**2]).tolist()
 
 
 class Step(NamedTuple):
@@ -39,13 +54,16 @@ class Step(NamedTuple):
     error: jax.Array
     stages: list[jax.Array]
 
-    def bends(self) -> tuple[jax.Array, jax.Array]:
-        """(a, b) such that the change after a fraction s of the step is s (change + (1 − s) (a + s b))."""
-        return _combined(_BENDS[0], self.stages), _combined(_BENDS[1], self.stages)
+    def bends(self) -> list[jax.Array]:
+        return [_combined(weights, self.stages) for weights in _BENDS]
 
     def change_after(self, fraction: Any) -> jax.Array:
-        bend, twist = self.bends()
-        return fraction * (self.change + (1 - fraction) * (bend + fraction * twist))
+        return interpolated(fraction, self.change, *self.bends())
+
+
+def interpolated(s: Any, change: Any, a: Any, b: Any, c: Any) -> Any:
+    """The change after a fraction s of a step, to order 4, from its bends."""
+    return s * (change + (1 - s) * (a + s * (b + s * c)))
 
 
 def rodas_step(
@@ -61,15 +79,15 @@ def rodas_step(
     stages = [solve(rates(x, 0.0), GAMMA * h)]
     offset, per_time = stages[0], 1 / h
     for point, couplings, time, clock in zip(_POINTS, _COUPLINGS, _TIMES, _CLOCK, strict=True):
-        offset = offset + stages[-1] if point[:-1] == _LAST else _combined(point, stages)
+        offset = _combined(point, stages) if point else offset + stages[-1]
         stages.append(solve(rates(x + offset, time * h) + _combined(couplings, stages) * per_time, clock * h))
     return Step(offset + stages[-1], stages[-1], stages)
 
 
 def carried(resolvent: Callable[[jax.Array], jax.Array], deviation: jax.Array) -> jax.Array:
     """exp(h J) deviation, to second order and L-stably. `resolvent` applies (I − GAMMA h J)⁻¹."""
-    once = resolvent(deviation)
-    return resolvent(once + resolvent(once)) - once
+    first, second, third = _POWERS
+    return resolvent(first * deviation + resolvent(second * deviation + resolvent(third * deviation)))
 
 
 def _combined(weights: Sequence[float], stages: list[jax.Array]) -> jax.Array:

@@ -16,7 +16,7 @@ from jgscm.structure.conservation import Law, conservation_laws
 from jgscm.structure.feeding import downstream_program
 from jgscm.structure.rounding import Rounding
 from jgscm.structure.system import System
-from jgscm.structure.timing import Timing
+from jgscm.structure.timing import Timing, jumps_in, switch_of
 
 _MOST_WORK = 50_000  # of a Jacobian or a factorisation; beyond it dense kernels win, above all in compile time
 _MOST_WORK_PER_VARIABLE = 200
@@ -43,6 +43,7 @@ class Dynamics(abc.ABC):
         matrices: Operations on what `assemble` returns.
         explicit: Whether every operation is a `Program`, which the native compiler needs.
         has_edges: Whether the rates can be NaN just past zero, as roots and logarithms are.
+        has_breaks: Whether the rates can jump as the state moves.
         timing: What events and explicit time require, if there are any.
         fed_by: From marks on some unknowns to marks on them and on all that they feed.
         read_by: From marks on some unknowns to marks on the elements of `values` that read them.
@@ -57,6 +58,7 @@ class Dynamics(abc.ABC):
         self.system, self.size = system, len(parts.unknowns)
         self.laws = {law.dependent: law for law in laws}
         self.is_dependent = np.array([i in self.laws for i in range(self.size)], bool)
+        self.drifts = any(law.drift is not graph.zero for law in laws)
         self.rounding = Rounding(parts)
         self._drift, self._excess = [graph.zero] * self.size, [graph.zero] * self.size
         for i, law in self.laws.items():
@@ -75,6 +77,10 @@ class Dynamics(abc.ABC):
         jumps = self.timing.sources if self.timing else [0] * self.size
         supports = [(rate.support | more) & states for rate, more in zip(parts.equations, jumps, strict=True)]
         self.fed_by = downstream_program(supports)
+        breaks = [switch_of(n) for n in jumps_in(parts.equations) if not n.opaque and not n.support & ~states]
+        breaks = list(dict.fromkeys(node for node in breaks if node and node.support))
+        self._breaks = Program([parts.unknowns, parts.row], [breaks, [node.args[0] for node in breaks]])
+        self.has_breaks = bool(breaks)
         marks = graph.inputs(self.size)
         read = [graph.sum(marks[j] for j in bits(node.support & states)) for node in parts.values]
         self.read_by = Program([marks], [read])
@@ -94,6 +100,10 @@ class Dynamics(abc.ABC):
     def law_totals(self, row: jax.Array, x: jax.Array) -> jax.Array:
         """Each law's sum, at the position of its dependent variable. It is differentiable."""
         return self._law_totals.evaluate(row[: self._law_totals.sizes[0]], x)[0]
+
+    def breaks(self, x: jax.Array, given: Given) -> list[jax.Array]:
+        """Whole numbers that change where the rates can jump, and the continuous gauges behind them."""
+        return self._breaks(x, given.row[: self._breaks.sizes[1]])
 
     def law_sizes(self, diagonal: jax.Array, sizes: jax.Array, given: Given) -> list[jax.Array]:
         """At each dependent variable: how fast its law's members turn over, and the weighted size of the others."""

@@ -92,7 +92,8 @@ class System:
     """Rates or residuals as a function of the unknowns `x`, one draw's `row` of inputs, and the `shared` inputs.
 
     An ODE's variables that never change are not among the unknowns. One with time or events, or that is
-    `followed` in time, has at least one unknown, if need be an `idle` one that nothing reads. Make it with 64-bit types enabled.
+    `followed` in time, has at least one unknown, if need be an `idle` one that nothing reads. Make it with 64-bit
+    types enabled.
 
     Attributes:
         inputs: What the system reads. A number names the array at that position of `arrays`, then of `captured`.

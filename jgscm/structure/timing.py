@@ -15,6 +15,11 @@ _STAIRS = ("floor", "ceil", "rem")
 _WAVES = ("sin", "cos", "tan")
 
 
+def jumps_in(nodes: list[Node]) -> list[Node]:
+    """The parts of these expressions that can jump."""
+    return [node for node in ancestors(nodes) if node.support and node.op in (*COMPARISONS, *_STAIRS, "sign")]
+
+
 class Timing:
     """A switch is a whole number that changes where a formula jumps, bends sharply or turns.
 
@@ -36,15 +41,13 @@ class Timing:
         triggers, delays = parts.events[layout.triggers], parts.events[layout.delays]
         self.in_rates = any(node.support & clock for node in parts.equations)
         self.in_values = any(node.support & clock for node in parts.values)
-        breaks = [node for node in ancestors(parts.equations) if node.op in (*COMPARISONS, *_STAIRS)]
-        self.jumps = bool(triggers) or any(node.support & clock for node in breaks)
+        self.jumps = bool(triggers) or any(node.support & clock for node in jumps_in(parts.equations))
         self.is_delayed = any(node is not graph.zero for node in delays)
         self.has_volumes = any(node.support for node in parts.events[layout.volumes])
 
         timed = [n for n in ancestors([*parts.equations, *parts.values, *triggers]) if n.support & clock]
         timed = [n for n in timed if n.support == clock or n.op in (*COMPARISONS, *_STAIRS)]
-        jumps = [n for n in ancestors(triggers) if n.support and n.op in (*COMPARISONS, *_STAIRS)]
-        found = {switch: node for node in timed + jumps if not node.opaque and (switch := _switch(node))}
+        found = {switch: node for node in timed + jumps_in(triggers) if not node.opaque and (switch := switch_of(node))}
         switches = [switch for switch in found if switch.support] or [graph.zero]
         gauges = [switch.args[0] if switch.args else switch for switch in switches]
         # A trigger that the graph cannot see into is its own switch.
@@ -92,7 +95,7 @@ class Timing:
         return row[: self._switches.sizes[2]]
 
 
-def _switch(node: Node) -> Node | None:
+def switch_of(node: Node) -> Node | None:
     if node.op in (*COMPARISONS, "sub", "max", "min"):
         return (node.args[0] - node.args[1]).apply("sign")
     if node.op == "add":  # it may be the centre of a pulse
@@ -101,7 +104,7 @@ def _switch(node: Node) -> Node | None:
         return (node.args[0] / node.args[1]).apply("floor")
     if node.op in _WAVES:
         return (node.args[0] * (2 / math.pi)).apply("floor")
-    return node if node.op in _STAIRS else None
+    return node if node.op in (*_STAIRS, "sign") else None
 
 
 def _is_pulsed(value: Node, clock: int) -> bool:

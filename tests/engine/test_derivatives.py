@@ -62,6 +62,13 @@ def test_no_number_where_there_is_no_derivative(model):
     assert jnp.isnan(jax.grad(limit(model, "x", "mu"))(jnp.zeros(1))).all()
 
 
+def test_a_threshold_at_which_the_rates_jump():
+    model = jgscm.read_antimony(
+        "species x, y; x' = k*piecewise(1, x < top, 0); y' = piecewise(1, x < top, 0); x=0; y=0; k=2; top=3"
+    )
+    np.testing.assert_allclose(jax.grad(limit(model, "y", "k", "top"))(jnp.array([2.0, 3])), [-3 / 4, 1 / 2], rtol=1e-6)
+
+
 def test_bad_draws_leave_the_gradient_of_a_shared_parameter_clean():
     model = ODE(lambda v: {"x": v.a * v.mu - (v.x - 1) ** 2}, {"x": 2.0}, {"mu": 0.0, "a": 1.0})
 

@@ -180,7 +180,17 @@ def test_a_zero_rate_adds_a_law():
 
 
 def test_a_rate_that_switches_off():
-    assert_limit(jgscm.solve(ODE(lambda v: {"x": jnp.where(v.x < 2, 1.0, 0.0)}, {"x": 0.0})), x=2)
+    model, levels = (
+        ODE(lambda v: {"x": jnp.where(v.x < v.top, 1.0, 0.0)}, {"x": 0.0}, {"top": 2.0}),
+        np.linspace(1, 9, 50),
+    )
+    assert_limit(jgscm.solve(model, {"top": levels}), x=levels)
+
+
+def test_a_constant_drain_that_stops_at_zero():
+    model = read_antimony("A->B; piecewise(k, A > 0, 0); ->Q; A; k=1; A=3; B=0; Q=0")
+    k = np.linspace(0.5, 4, 20)
+    assert_limit(jgscm.solve(model, {"k": k}), atol=1e-9, A=0, B=3, Q=4.5 / k)
 
 
 def test_a_small_switch_beside_large_amounts():

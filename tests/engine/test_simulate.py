@@ -69,7 +69,7 @@ def test_unusable_times(times):
         jgscm.simulate(decay, times)
 
 
-def test_rodas_has_order_four_and_dense_output_of_order_three():
+def test_rodas_has_order_five_and_dense_output_of_order_four():
     term = diffrax.ODETerm(lambda t, y, _: {"y": -2 * t * y["y"] ** 2})
 
     @jax.jit
@@ -79,7 +79,7 @@ def test_rodas_has_order_four_and_dense_output_of_order_three():
         return abs(solution.ys["y"] - 1 / (1 + solution.ts**2))
 
     with jax.enable_x64():
-        assert np.all(np.log2(errors(1 / 32) / errors(1 / 64)) > 3.8)
+        assert np.all(np.log2(errors(1 / 16) / errors(1 / 32)) > 4.7)
 
 
 def test_peak_and_area_need_no_grid():

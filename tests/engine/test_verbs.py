@@ -92,7 +92,7 @@ def test_new_values_sizes_and_copies_compile_nothing(caplog):
 
     run(1.0, 10)
     with jax.log_compiles(), pytest.MonkeyPatch.context() as patch:
-        patch.delattr("jgscm.engine.solver.NativeKernel")
+        patch.delattr("jgscm.engine.stage.NativeKernel")
         solution = run(2.0, 12_345)
     assert not [record for record in caplog.records if "Compiling" in record.getMessage()]
     assert solution.counts() == {Status.SOLVED: 12_345}

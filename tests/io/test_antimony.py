@@ -52,7 +52,7 @@ def test_imports_are_found_beside_the_file(tmp_path):
 
 
 FAULTS = {
-    "Antimony text: the model has events": "->X; k; X->; X; k=1; X=0; at time>50: k=3",
+    "Antimony text: the model has algebraic rules": "->X; k; X->; X; X=0; var k; 0 = k - 1",
     "the parameter 'k' has no value. Give it a number or an assignment. The same holds for A, B.": "A->B; k*A",
     "line 2: syntax error": "A->B; k*A\nA = (1",
     "line 2: '−' cannot stand outside comments": "x = 1\nx' = −x",

@@ -32,13 +32,17 @@ BASE = (compartment(), species("A", 3, name="protéine"), parameter("x", 1, cons
 CLEAN = document(*BASE, reaction("J", ["A"], [], "2 * A"))
 TRIGGER = element("trigger", math("x > 1"), initialValue=True, persistent=True)
 Y = parameter("y", constant=False)
+SETTING = element("eventAssignment", math("2"), variable="cell")
 
 FAULTS = {
-    "the model has events": [element("event", TRIGGER, useValuesFromTriggerTime=True)],
+    "the event assignment 'cell' sets something that is constant": [
+        element(
+            "event",
+            TRIGGER + f"<listOfEventAssignments>{SETTING}</listOfEventAssignments>",
+            useValuesFromTriggerTime=True,
+        )
+    ],
     "the model has algebraic rules": [element("algebraicRule", math("x - 1"))],
-    "the model has constraints": [element("constraint", math("x < 1"))],
-    "the rate rule for 'x' uses explicit time": [rate_rule("x", "sin(time)")],
-    "the assignment rule for 'x' uses explicit time": [function("f", "a, a * time"), rule("x", "f(1)")],
     "the kinetic law of reaction 'J' uses delay": [reaction("J", ["A"], [], "delay(A, 1)")],
     "the reaction 'J' has no kinetic law": [reaction("J", ["A"], [], None)],
     "gives no stoichiometry for 'A'": [reaction("J", [reference("A", None)], [], "1")],

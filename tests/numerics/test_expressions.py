@@ -61,3 +61,17 @@ def test_the_magnitude_of_a_polynomial_is_the_sum_of_its_terms():
     _, unknowns, outputs = expressions(lambda x: jnp.array([x[0] * (x[1] - x[2]) - 2 * x[1] / x[0] + 1]))
     found = Program([unknowns], [magnitudes(outputs)])(np.array([2.0, -3.0, 5.0]))
     assert found[0].item() == 6 + 10 + 3 + 1
+
+
+def test_the_vector_forms_of_exp_log_and_pow_agree_with_the_c_library():
+    random = np.random.default_rng(0)
+    special = [0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 0.5, -0.5, 1e-300, 1e300, 709.0, 800.0, -800.0, np.inf, np.nan]
+    pairs = np.stack([10 ** random.uniform(-30, 30, 4000), random.uniform(-6, 6, 4000)], axis=1)
+    pairs[:2000, 0] = random.uniform(-3, 3, 2000)
+    pairs = np.concatenate([pairs, [(x, y) for x in special for y in special]])
+    found = natively(lambda x: jnp.concatenate([lax.exp(x[:1]), lax.log(x[:1]), lax.pow(x[:1], x[1:])]), pairs)
+    with np.errstate(all="ignore"):
+        expected = np.stack([np.exp(pairs[:, 0]), np.log(pairs[:, 0]), np.power(*pairs.T)], axis=1)
+    is_modest = ~(abs(pairs[:, 1]) > 6)
+    np.testing.assert_allclose(found[is_modest], expected[is_modest], rtol=1.5e-15, atol=3e-308)
+    np.testing.assert_allclose(found, expected, rtol=2e-13, atol=3e-308)

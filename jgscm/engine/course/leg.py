@@ -158,7 +158,7 @@ class Leg:
 
         def attempt(given: Given, point: _Point) -> tuple[Span, Step]:
             span = Switching(dynamics.timing, given, point.agenda, order).span(point.x, control.step, state.stop)
-            stepper = Stepper(dynamics, given, control.peak, jnp.zeros(len(sizes), bool))
+            stepper = Stepper(dynamics, given, control.peak, jnp.zeros(len(sizes), bool), order > 0)
             return span, stepper.step(point.x, span.length, span.end)[0]
 
         def arrive(given: Given, point: _Point, tried: tuple[Span, Step]) -> tuple[_Point, Array, Array]:

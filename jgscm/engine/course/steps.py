@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
-from jgscm.numerics.control import when
+from jgscm.numerics.control import choose, when
 from jgscm.numerics.rosenbrock import GAMMA, Step, rodas_step
 from jgscm.structure.dynamics import Dynamics, Given
 
@@ -19,17 +20,15 @@ _INFINITE_SHIFT = 1e300
 
 
 class Shifted(NamedTuple):
-    """The factored matrix shift I − J. In the rows `by_law`, a conservation law stands for the variable's equation."""
+    """The factored matrix shift I − J. The `replaced` rows hold a conservation law, or keep a frozen variable still."""
 
     dynamics: Dynamics
     entries: Array
     factors: Any
-    by_law: Array
-    frozen: Array
+    replaced: Array
 
     def closed(self, rhs: Array, on_laws: Any = 0.0) -> Array:
-        rhs = jnp.where(self.frozen, 0.0, rhs)
-        return jnp.where(self.by_law, on_laws, rhs) if self.dynamics.laws else rhs
+        return jnp.where(self.replaced, on_laws, rhs)
 
     def solve(self, rhs: Array, on_laws: Any = 0.0) -> Array:
         return self.dynamics.matrices.solve(self.factors, self.closed(rhs, on_laws))
@@ -43,17 +42,19 @@ class Stepper(NamedTuple):
     Attributes:
         peak: The largest size of each variable so far.
         frozen: The variables that are held still.
+        differentiated: Whether the steps carry derivatives.
     """
 
     dynamics: Dynamics
     given: Given
     peak: Array
     frozen: Array
+    differentiated: bool = False
 
     def shifted(self, slopes: Array, by_law: Array, shift: Array) -> Shifted:
         dynamics = self.dynamics
         entries = dynamics.assemble(slopes, jnp.where(self.frozen, _INFINITE_SHIFT, shift), by_law, self.given)
-        return Shifted(dynamics, entries, dynamics.matrices.factor(entries), by_law, self.frozen)
+        return Shifted(dynamics, entries, dynamics.matrices.factor(entries), by_law | self.frozen)
 
     def rows_by_law(self, diagonal: Array, step: Any) -> Array:
         """Which laws replace their dependent variable's equation in a step of this length.
@@ -61,7 +62,7 @@ class Stepper(NamedTuple):
         A long step needs the law, as the equations alone are then singular. A short one needs the equation, as the
         law would give a scarce variable the rounding errors of abundant ones, and seed one that is exactly zero.
         """
-        dynamics, given, peak, frozen = self
+        dynamics, given, peak, frozen, _ = self
         if not dynamics.laws:
             return jnp.zeros(dynamics.size, bool)
         speed, others = dynamics.law_sizes(diagonal, jnp.where(frozen, jnp.inf, peak), given)
@@ -86,7 +87,10 @@ class Stepper(NamedTuple):
         matrix = self.shifted(slopes, self.rows_by_law(diagonal, h), 1 / (GAMMA * h))
         ageing = dynamics.ageing(x, given) if dynamics.timing and dynamics.timing.in_rates else None
 
+        visited = []
+
         def rates(point: Array, elapsed: Any) -> Array:
+            visited.append(point)
             then = (
                 given if ageing is None else given.at(jnp.where(given.time + elapsed > end, end, given.time + elapsed))
             )
@@ -97,20 +101,44 @@ class Stepper(NamedTuple):
             return when(jnp.isnan(jnp.sum(found)), lambda _: dynamics.rates(clipped, then), found)
 
         def solve(rhs: Array, clock: Any) -> Array:
-            return matrix.solve(rhs if ageing is None else rhs + clock * ageing, clock * given.drift)
+            return matrix.solve(
+                rhs if ageing is None else rhs + clock * ageing, clock * given.drift if dynamics.drifts else 0.0
+            )
 
         step = rodas_step(rates, solve, x, h)
-        return step._replace(change=jnp.where(self.frozen, 0.0, step.change)), matrix, diagonal
+        step = step._replace(change=jnp.where(self.frozen, 0.0, step.change))
+        return self._across_breaks(visited, step) if dynamics.has_breaks else step, matrix, diagonal
+
+    def _across_breaks(self, visited: list[Array], step: Step) -> Step:
+        """A step within which the rates jump means nothing. Its first stage stands for it, all of it in doubt."""
+        dynamics, given, x = self.dynamics, self.given, visited[0]
+        before, gauges = dynamics.breaks(x, given)
+        is_broken = jnp.any(sum(abs(dynamics.breaks(point, given)[0] - before) for point in visited[1:]) > 0)
+        plain = jnp.where(self.frozen, 0.0, step.stages[0] / GAMMA)
+        step = choose(is_broken, Step(plain, 4 * plain, [0 * plain] * len(step.stages)), step)
+        if not self.differentiated:
+            return step
+        crossed = abs(dynamics.breaks(x + step.change, given)[0] - before) > 0
+        # An input that delays the crossing leaves the old rates at work for longer.
+        old, new = (lax.stop_gradient(dynamics.rates(point, given)) for point in (x, x + step.change))
+        slopes = lax.stop_gradient(jax.jvp(lambda x: dynamics.breaks(x, given)[1], (x,), (old,))[1])
+        slopes = jnp.where(crossed, slopes, 0.0)
+        shifts, weight = jnp.where(crossed, lax.stop_gradient(gauges) - gauges, 0.0), jnp.sum(slopes * slopes)
+        delay = jnp.sum(slopes * shifts) / jnp.where(weight > 0, weight, 1.0)
+        return step._replace(change=step.change + jnp.where(jnp.any(crossed), (old - new) * delay, 0.0))
 
 
 def growth(excess: Array, after_rejection: Array) -> Array:
     """The factor on the next step's length, given this one's error as a multiple of what is allowed."""
-    return jnp.minimum(jnp.maximum(0.9 / jnp.sqrt(jnp.sqrt(excess)), 0.2), jnp.where(after_rejection, 1.0, 6.0))
+    root = jnp.sqrt(jnp.sqrt(jnp.sqrt(jnp.sqrt(excess))))  # the power 3/16 is near enough 1/5, and far cheaper
+    return jnp.minimum(jnp.maximum(0.9 / (root * root * root), 0.2), jnp.where(after_rejection, 1.0, 6.0))
 
 
 def kept_on_side(x: Array, new: Array, negligible: Array) -> Array:
     """A decay that overshoots zero by a negligible amount must not land on the other side, where it could run away."""
-    return jnp.where(((new < 0) ^ (x < 0)) & (abs(new) < negligible), 0.01 * x, new)
+    # A rate that does not fade with the variable takes it all the way.
+    short = jnp.where(abs(new) > 1e3 * abs(x), 0.0, 0.01 * x)
+    return jnp.where(((new < 0) ^ (x < 0)) & (abs(new) < negligible), short, new)
 
 
 def typical_sizes(x: Array, rates: Array, turnover: Array) -> Array:

@@ -18,8 +18,8 @@ def _reached(program: Program, marked: Array) -> Array:
     return program(marked)[0] > 0
 
 
-def runaways(dynamics: Dynamics, state: State, before: State, diagonal: Array, is_open: Array) -> Array:
-    """The variables that grow without bound. `before` is the state a round earlier; `is_open` tells of the clock."""
+def runaways(dynamics: Dynamics, state: State, diagonal: Array, is_open: Array) -> Array:
+    """The variables that grow without bound. `is_open` tells whether the clock may yet stop them."""
     path, large = state.path, state.largest_initial
     size, growing, live = abs(path.x), is_growing(state), ~state.course.frozen
     turnovers = abs(diagonal) * path.time
@@ -27,7 +27,7 @@ def runaways(dynamics: Dynamics, state: State, before: State, diagonal: Array, i
     swamped = growing & (turnovers > SWAMPED)
     # A fast variable may only be following a slow one, which can still be seen to level off.
     following = _reached(dynamics.fed_by, growing & ~swamped) & (size < 1e12 * large)
-    stalled = (age > SWAMPED) & (path.time < 2 * before.path.time) & ~path.escaping & ~path.resting
+    stalled = (age > SWAMPED) & (path.time < 2 * state.course.reviewed) & ~path.escaping & ~path.resting
     far = (stalled & (size > 1e9 * large)) | (path.time > _HORIZON * jnp.maximum(state.course.first_step, 1e-40))
     endless = ((swamped & ~following) | (growing & far)) & ~is_open
     return (live & (size > HUGE * jnp.maximum(large, 1.0))) | endless
@@ -36,7 +36,9 @@ def runaways(dynamics: Dynamics, state: State, before: State, diagonal: Array, i
 def is_stuck(state: State) -> Array:
     """Whether a long window of steps has got nowhere in time, as at a pole of the rates."""
     path, last = state.path, state.windows
-    return (path.steps >= last.closes) & (last.opened >= _LONGEST_INSTANT) & (path.time <= (1 + 1e-10) * last.time)
+    is_slow = path.time <= jnp.where(path.doubt > 0.5, 1.15, 1.001) * last.time
+    chatters = is_slow & (path.rejections > 0.25 * (path.steps - last.opened))
+    return (path.steps >= last.closes) & (chatters | (last.opened >= _LONGEST_INSTANT) & (path.time <= last.time))
 
 
 def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[State, Array, Array]:
@@ -65,6 +67,7 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
     closes = path.steps + jnp.where(last.opened > 0, 2, 1) * length
     windows = Windows(swings.high, swings.low, path.steps, closes, path.time)
     renewed = state._replace(swings=Swings(path.x, path.x, jnp.zeros_like(path.x)), windows=windows)
+    renewed = renewed.with_path(rejections=number(0))
     return renewed, lasting, jnp.any(unclear) & ~jnp.any(lasting)
 
 

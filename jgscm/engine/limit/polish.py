@@ -1,6 +1,6 @@
 """Newton's method from near the end of a trajectory, on the system closed by its conservation laws."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
@@ -23,11 +23,13 @@ class Polished(NamedTuple):
     Attributes:
         found: Whether `x` is a point of rest, so near the trajectory that the equations are almost linear between.
         on_continuum: Whether some direction there is neutral, so that only the trajectory says where it ends.
+        error: On a continuum, the part of the trajectory's error that never dies out.
     """
 
     x: Array
     found: Array
     on_continuum: Array
+    error: Array
 
 
 class _Iterate(NamedTuple):
@@ -65,9 +67,11 @@ def polish(dynamics: Dynamics, state: State) -> Polished:
         converged = is_short & (is_rounding | (~sluggish & jnp.all(residual <= 1e-6 * terms)))
         # Newton's method only ever approaches a zero. If the truth is a tiny number, the next step restores it.
         vanishing = (abs(x + step) < 0.9 * abs(x)) & (abs(x + step) < 1e-2 * SMALL * sizes)
-        new = jnp.where(vanishing, 0.0, x + step)
+        new = jnp.where(vanishing | (abs(x + step) < course.noise), 0.0, x + step)
         length, travel = jnp.max(abs(step) / yardstick), abs(new - state.path.x)
-        is_near = jnp.all(travel <= jnp.where(sluggish, 1e-7 * (abs(new) + 1e-3 * sizes), _REACH * yardstick))
+        is_near = jnp.all(
+            travel <= jnp.where(sluggish, 1e-7 * (abs(new) + 1e-3 * sizes), _REACH * yardstick) + 10 * course.noise
+        )
         failed = ~is_near | (~converged & (length > 0.25 * old.length) & (length > 1e-7))
         length = jnp.where(jnp.any(vanishing), jnp.inf, length)
         return _Iterate(new, old.iterations + 1, length, converged, failed, sluggish)
@@ -80,11 +84,13 @@ def polish(dynamics: Dynamics, state: State) -> Polished:
     )
     found = last.converged & ~last.failed & ~_drifts(dynamics, state)
 
-    def is_neutral(_: Array) -> Array:
+    def examine_neutral(_: Any) -> tuple[Array, Array]:
         slowest = SLOWEST / age
-        return ~jnp.all(abs(matrix_at(last.x, slowest).solve_checked(slowest * probe, sizes)) <= 1e-3 * sizes)
+        is_neutral = ~jnp.all(abs(matrix_at(last.x, slowest).solve(slowest * probe)) <= 1e-3 * sizes)
+        matrix = matrix_at(last.x, shift)
+        return is_neutral, matrix.solve(shift * matrix.solve(shift * state.path.error))
 
-    return Polished(last.x, found, when(found & last.sluggish, is_neutral, no))
+    return Polished(last.x, found, *when(found & last.sluggish, examine_neutral, (no, state.path.error)))
 
 
 def _drifts(dynamics: Dynamics, state: State) -> Array:

@@ -10,9 +10,9 @@ from jgscm.engine.limit.no_limit import close_window, is_stuck, runaways, set_as
 from jgscm.engine.limit.polish import polish
 from jgscm.engine.limit.stability import stability
 from jgscm.engine.limit.state import FINEST, RUNNING, Array, Course, State, number
-from jgscm.engine.limit.stepping import from_the_start, one_round_of_steps
+from jgscm.engine.limit.stepping import ROUND, from_the_start, is_halted, is_impatient, one_round_of_steps
 from jgscm.engine.status import Status
-from jgscm.numerics.control import choose, when
+from jgscm.numerics.control import any_draw, choose, when
 from jgscm.structure.dynamics import Dynamics, Given
 from jgscm.structure.rounding import EPS
 
@@ -24,7 +24,7 @@ _AGAIN = -2.0  # a status: start over
 
 
 class LimitSearch:
-    """A `numerics.lanes.Search`. Its result is the variables' values, the trajectory's age, the status, and the limit's traits."""
+    """A `numerics.lanes.Search`. Its result is the variables' values, the age, the status and the limit's traits."""
 
     def __init__(self, dynamics: Dynamics, max_steps: int) -> None:
         self._dynamics, self._max_steps = dynamics, max_steps
@@ -39,9 +39,11 @@ class LimitSearch:
         zero, nothing, none = number(0), jnp.zeros_like(x), jnp.zeros(len(x), bool)
         first_step = Stepper(dynamics, reading, abs(x), none).first_step(rates, slopes, typical)
         level = number(1 if dynamics.timing else 0)  # events and forcings make errors hard to track
-        course = Course(level, typical, nothing, zero, zero, x, number(jnp.inf), none, none, zero, zero, first_step)
+        course = Course(
+            level, typical, nothing, zero, zero, x, number(jnp.inf), none, none, zero, zero, first_step, zero, zero
+        )
         blank: Any = None
-        state = from_the_start(dynamics, State(reading, x, blank, blank, blank, course, zero, zero))
+        state = from_the_start(dynamics, State(reading, x, blank, blank, blank, course, zero, zero, zero))
         if not dynamics.timing:
             state = state.with_path(resting=jnp.all(abs(rates) <= 2 * EPS * dynamics.terms(x, reading)))
         valid = system.row_bounds.hold(row[: len(system.row_bounds.lower)]) & system.bounds.hold(x)
@@ -51,14 +53,25 @@ class LimitSearch:
 
     def advance(self, state: State, row: Array, shared: Any) -> State:
         given = state.given
-        before = state._replace(given=given._replace(row=row, shared=shared))
-        state = one_round_of_steps(self._dynamics, before)
-        is_hopeless = is_stuck(state) | (state.path.agenda is not None and state.path.agenda.jammed > 0)
-        state = self._review(state._replace(given=state.given.at(state.path.time)), before)
+        state = one_round_of_steps(self._dynamics, state._replace(given=given._replace(row=row, shared=shared)))
+        # Examining a rest costs as much for one draw as for all side by side, so those at rest wait for the others.
+        is_turn = ~any_draw(~state.path.resting) | any_draw(is_impatient(state) & state.path.resting)
+        is_due = is_halted(state) & (is_turn | ~state.path.resting)
+        return when(is_due, self._decide, state._replace(given=state.given.at(state.path.time)))._replace(given=given)
+
+    def _decide(self, before: State) -> State:
+        stuck, is_jammed = is_stuck(before), before.path.agenda is not None and before.path.agenda.jammed > 0
+        state = self._review(before)
+        state = state.with_course(next_review=state.path.steps + ROUND, reviewed=state.path.time)._replace(
+            waited=number(0)
+        )
+        stuck &= (state.status == RUNNING) & ~jnp.any(state.course.frozen ^ before.course.frozen)
+        # A rough step may have jumped a pole that the true trajectory never meets.
+        state = choose(stuck & (state.course.level < 1), _finer(state), state)
+        is_hopeless = (stuck & (state.status == RUNNING)) | is_jammed
         state = when(state.status == _AGAIN, self._started_over, state)
         is_spent = (state.status == RUNNING) & (state.course.spent + state.path.steps >= self._max_steps)
-        is_spent |= is_hopeless & (state.path.steps > 0) & ~jnp.any(state.course.frozen ^ before.course.frozen)
-        return state._replace(given=given).ended(jnp.where(is_spent, Status.UNDECIDED.value, state.status))
+        return state.ended(jnp.where(is_spent | is_hopeless, Status.UNDECIDED.value, state.status))
 
     def finished(self, state: State) -> Array:
         return state.status != RUNNING
@@ -83,14 +96,14 @@ class LimitSearch:
         traits = jnp.where(status == Status.SOLVED.value, state.traits, 0.0)
         return jnp.concatenate([jnp.where(outside, jnp.nan, values), state.age[None], status[None], traits[None]])
 
-    def _review(self, state: State, before: State) -> State:
+    def _review(self, state: State) -> State:
         dynamics, path, given = self._dynamics, state.path, state.given
         rates, terms = dynamics.rates(path.x, given), dynamics.terms(path.x, given)
         slopes, diagonal = dynamics.jacobian(path.x, given)
         span = jnp.minimum(path.step, jnp.maximum(path.time, state.course.first_step))
         stepper, is_open = state.stepper(dynamics), future.is_schedule_open(dynamics, state)
         matrix = stepper.shifted(slopes, stepper.rows_by_law(diagonal, span), 1 / span)
-        noise = jnp.minimum(abs(matrix.solve(EPS * terms)), 1e-13 * jnp.max(jnp.where(matrix.frozen, 0.0, path.peak)))
+        noise = jnp.minimum(abs(matrix.solve(EPS * terms)), 1e-13 * jnp.max(jnp.where(stepper.frozen, 0.0, path.peak)))
         # The solves spread each variable's rounding error to the others, at second order.
         state = state.with_course(noise=jnp.where(jnp.isfinite(noise), noise, 0.0) + 1e3 * EPS**2 * state.sizes)
 
@@ -99,7 +112,7 @@ class LimitSearch:
             renewed, lasting, unclear = close_window(dynamics, carry[0], balanced)
             return choose(unclear & (state.course.level < 1), _finer(renewed), renewed), lasting & ~is_open
 
-        escaped = runaways(dynamics, state, before, diagonal, is_open)
+        escaped = runaways(dynamics, state, diagonal, is_open)
         diverges = jnp.any(escaped)
         state, culprits = when(~diverges & (path.steps >= state.windows.closes), check_swings, (state, escaped))
 
@@ -145,7 +158,7 @@ class LimitSearch:
             can_refine = course.level < FINEST
             reached = jnp.maximum(path.peak, abs(rest.x))
             unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)
-            inexact = jnp.any(abs(path.error) > jnp.where(can_refine, 5e-7, 1e-5) * state.yardstick)
+            inexact = ~jnp.all(abs(rest.error) <= jnp.where(can_refine, 2e-6, 1e-5) * state.yardstick + course.noise)
             doubtful = (path.doubt > _DOUBTFUL) | (rest.on_continuum & inexact)
             traits = jnp.where(modes.stable, STABLE, 0.0) + jnp.where(rest.on_continuum, ON_CONTINUUM, 0.0)
             ended = waiting.with_path(x=rest.x)._replace(traits=traits).ended(Status.SOLVED)

@@ -14,7 +14,7 @@ from jgscm.numerics.control import repeat, repeat_while, when
 from jgscm.structure.dynamics import Dynamics
 
 _DECISIVE = 1e4
-_MOST_SWEEPS = 1200  # enough for a damping ratio of about 1e-3
+_MOST_SWEEPS = 800  # enough for a damping ratio of about 1e-3
 
 
 class Stability(NamedTuple):
@@ -38,10 +38,16 @@ def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
     slowest_useful = SLOWEST / age
     top = jnp.maximum(stepper.fastest_rate(slopes, sizes), slowest_useful)
     bottom = jnp.minimum(jnp.maximum(slowest_useful, 1e-12 * top), 1e-2 / age)
-    by_law = stepper.rows_by_law(diagonal, 1 / bottom)
+    per_size, probe = 1 / sizes, jnp.where(live, scattered(dynamics.size) * sizes, 0.0)
 
     def size_of(deviation: Array) -> Array:
-        return jnp.max(abs(deviation) / sizes)
+        return jnp.max(abs(deviation) * per_size)
+
+    # Most systems have no mode much slower than their age, and need no shifts down there.
+    low = 1e-2 / age
+    matrix = stepper.shifted(slopes, stepper.rows_by_law(diagonal, 1 / low), low)
+    bottom = jnp.where(size_of(matrix.solve(low * matrix.solve(low * probe))) <= 1e-3, 3 * low, bottom)
+    by_law = stepper.rows_by_law(diagonal, 1 / bottom)
 
     def swept(allowed: Array) -> Array:
         def apply_shift(carry: Any) -> Any:
@@ -56,15 +62,15 @@ def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
                 mapped = jnp.where(is_last, v - resolved, 2 * resolved - v)
                 return jnp.where(is_first & (index == 0), resolved, mapped)
 
-            following = jnp.where(is_last, top, jnp.maximum(shift / 4, bottom))
-            return repeat(4, apply, deviation), following, sweeps + jnp.where(is_last, 1.0, 0.0)
+            following = jnp.where(is_last, top, jnp.maximum(shift / 8, bottom))
+            return repeat(8, apply, deviation), following, sweeps + jnp.where(is_last, 1.0, 0.0)
 
         def is_open(carry: Any) -> Array:
             size, (_, shift, sweeps) = size_of(carry[0]), carry
             has_grown = (size > _DECISIVE) & (sweeps >= 2) & (shift >= top)
             return (size > 1 / _DECISIVE) & (size < 1e200) & ~has_grown & (sweeps < _MOST_SWEEPS)
 
-        start = jnp.where(allowed, scattered(dynamics.size) * sizes, 0.0)
+        start = jnp.where(allowed, probe, 0.0)
         return repeat_while(is_open, apply_shift, (start, top, number(0)))[0]
 
     def attempt(carry: Any) -> Any:

@@ -16,7 +16,7 @@ RUNNING = -1.0
 FINEST = 3
 """A trajectory is first followed roughly, and again at a finer level whenever its errors might matter."""
 
-_TOLERANCES = (1e-4, 1e-7, 1e-9, 1e-11)
+_TOLERANCES = (1e-3, 1e-6, 1e-8, 1e-11)
 _FLOORS = (1e-6, 1e-6, 1e-9, 1e-16)  # below this share of its typical size, a variable's error is absolute
 
 
@@ -40,6 +40,7 @@ class Path(NamedTuple):
         early_doubt: The same, while no variable had grown far beyond the initial values.
         resting: Whether the state looks close to a point of rest.
         escaping: Whether some variable has grown so far that the next steps may fail.
+        rejections: How many steps failed in the present window.
         agenda, calm: An `Agenda` if there are events, and a `Calm` if there are events or explicit time.
     """
 
@@ -56,6 +57,7 @@ class Path(NamedTuple):
     rejected: Array
     resting: Array
     escaping: Array
+    rejections: Array
     agenda: Any = None
     calm: Any = None
 
@@ -91,6 +93,8 @@ class Course(NamedTuple):
         lost: The frozen variables whose value is unknown.
         verdict: What the draw is if the other variables settle.
         spent: The steps taken at earlier levels.
+        next_review: The count of steps at which the trajectory is reviewed, if it does not rest or escape before.
+        reviewed: The time of the last review.
     """
 
     level: Array
@@ -105,6 +109,8 @@ class Course(NamedTuple):
     verdict: Array
     spent: Array
     first_step: Array
+    next_review: Array
+    reviewed: Array
 
 
 class State(NamedTuple):
@@ -116,6 +122,8 @@ class State(NamedTuple):
     course: Course
     status: Array
     traits: Array
+    waited: Array
+    """For how many steps of other draws it has stood still, so that one review can serve them all."""
 
     @property
     def sizes(self) -> Array:

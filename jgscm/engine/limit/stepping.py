@@ -8,7 +8,7 @@ from jgscm.engine.course.events import begun
 from jgscm.engine.course.steps import SMALL, growth, kept_on_side
 from jgscm.engine.course.switching import Arrival, Span, Switching
 from jgscm.engine.limit.state import RUNNING, Array, Calm, Path, State, Swings, Windows, number, scattered
-from jgscm.numerics.control import choose, repeat_while, when
+from jgscm.numerics.control import any_draw, choose, counted_while, when
 from jgscm.numerics.rosenbrock import GAMMA, carried
 from jgscm.structure.dynamics import Dynamics
 from jgscm.structure.rounding import EPS
@@ -30,22 +30,36 @@ def from_the_start(dynamics: Dynamics, state: State) -> State:
     nothing, calm = jnp.zeros_like(x), timing and Calm(x, zero, timing.switches(x, zero, state.given))
     rounding = EPS * x * scattered(len(x))
     step = state.course.first_step
-    path = Path(x, zero, step, zero, nothing, rounding, abs(x), zero, zero, zero, no, no, no, agenda, calm)
+    path = Path(x, zero, step, zero, nothing, rounding, abs(x), zero, zero, zero, no, no, no, zero, agenda, calm)
     return state._replace(
         path=path,
         swings=Swings(x, x, nothing),
         windows=Windows(x, x, zero, number(FIRST_WINDOW), zero),
+        course=state.course._replace(next_review=number(ROUND), reviewed=zero),
         status=number(RUNNING),
+        waited=zero,
     )
 
 
+def is_halted(state: State) -> Array:
+    """Whether the trajectory is due for a review."""
+    return state.path.resting | state.path.escaping | (state.path.steps >= state.course.next_review)
+
+
+def is_impatient(state: State) -> Array:
+    """Whether it has waited so long for the draws beside it that a review of its own costs less."""
+    return is_halted(state) & (state.waited > 5 + state.path.steps / 4)
+
+
 def one_round_of_steps(dynamics: Dynamics, state: State) -> State:
-    def is_moving(carry: Any) -> Array:
-        return (carry[0].steps < state.path.steps + ROUND) & ~carry[0].resting & ~carry[0].escaping
+    """Steps until all draws side by side have halted, or one that has is impatient."""
+
+    def current(carry: Any) -> State:
+        return state._replace(path=carry[0], swings=carry[1])
 
     def step(carry: Any) -> Any:
         old, swings = carry
-        new, reached = _step(dynamics, state._replace(path=old))
+        new, reached = _step(dynamics, current(carry))
 
         def record(swings: Swings) -> Swings:
             turned = jnp.where(new.velocity * old.velocity < 0, 1.0, 0.0)
@@ -57,8 +71,13 @@ def one_round_of_steps(dynamics: Dynamics, state: State) -> State:
 
         return new, when(new.steps > FIRST_WINDOW, record, swings)
 
-    path, swings = repeat_while(is_moving, step, (state.path, state.swings))
-    return state._replace(path=path, swings=swings)
+    def is_moving(carry: Any, count: Array) -> Array:
+        now = current(carry)
+        idle = count - (now.path.steps - state.path.steps)
+        return ~is_halted(now) & ~any_draw(is_impatient(now._replace(waited=state.waited + idle)))
+
+    carry, count = counted_while(is_moving, step, (state.path, state.swings))
+    return current(carry)._replace(waited=state.waited + count - (carry[0].steps - state.path.steps))
 
 
 def is_growing(state: State) -> Array:
@@ -91,6 +110,7 @@ def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
     reached = new = kept_on_side(x, new, negligible)
     time, agenda, calm = span.beyond, path.agenda, path.calm
     peak = jnp.maximum(path.peak, abs(new))
+    per_size = 1 / jnp.maximum(peak, course.typical)
     error = carried(lambda v: matrix.solve(shift * v), path.error) + local
     if timing:
         standing = Arrival(number(1), x, x, path.time, agenda, number(0))
@@ -100,10 +120,14 @@ def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
         has_moved = jnp.any((abs(new - calm.x) > _CALM * state.yardstick + 10 * course.noise) & ~course.frozen)
         calm = choose(has_moved, Calm(new, time, timing.switches(new, time, state.given)), calm)
     else:
-        error = _without_delay(error, change, sizes)
-    size, velocity = abs(new), change / span.length
-    error = jnp.where((size > negligible) & jnp.isfinite(error), jnp.minimum(jnp.maximum(error, -peak), peak), 0.0)
-    doubt = jnp.maximum(path.doubt, jnp.max(abs(error) / jnp.maximum(peak, course.typical)))
+        error = _without_delay(error, change, per_size)
+    size, velocity = abs(new), change * (1 / span.length)
+    error = jnp.where(
+        (size > negligible) & jnp.isfinite(error),
+        jnp.where(error < -peak, -peak, jnp.where(error > peak, peak, error)),
+        0.0,
+    )
+    doubt = jnp.maximum(path.doubt, jnp.max(abs(error) * per_size))
     pace = jnp.max(abs(velocity) / (size + SMALL * sizes)) * time
     largest = jnp.max(jnp.where(course.frozen, 0.0, size))
     early_doubt = jnp.where(largest < 30 * state.largest_initial, doubt, path.early_doubt)
@@ -114,16 +138,32 @@ def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
         resting = (pace < _RESTING_PACE) & (pace <= path.pace) & is_due
     no = jnp.asarray(False)
     taken = Path(
-        new, time, h, path.steps, velocity, error, peak, pace, doubt, early_doubt, no, resting, no, agenda, calm
+        new,
+        time,
+        h,
+        path.steps,
+        velocity,
+        error,
+        peak,
+        pace,
+        doubt,
+        early_doubt,
+        no,
+        resting,
+        no,
+        path.rejections,
+        agenda,
+        calm,
     )
     swamped = is_growing(state._replace(path=taken)) & (abs(diagonal) * time > SWAMPED)
     escaping = jnp.any(swamped) | (largest > HUGE * jnp.maximum(state.largest_initial, 1.0))
     path = choose(accepted, taken._replace(escaping=escaping), path)
-    return path._replace(step=following, steps=path.steps + 1, rejected=~accepted), reached
+    rejections = path.rejections + jnp.where(accepted, 0.0, 1.0)
+    return path._replace(step=following, steps=path.steps + 1, rejected=~accepted, rejections=rejections), reached
 
 
-def _without_delay(error: Array, change: Array, sizes: Array) -> Array:
+def _without_delay(error: Array, change: Array, per_size: Array) -> Array:
     """Drops the part of the error that only puts the state a small share of a step ahead or behind on its path."""
-    direction = change / sizes / sizes
+    direction = change * per_size * per_size
     share = jnp.sum(error * direction) / jnp.sum(change * direction)
     return error - jnp.where(abs(share) < 0.05, share, 0.0) * change

@@ -105,6 +105,7 @@ def _write_driver(module: Module, search: Search, row_length: int) -> tuple[int,
                     writer.store(value, "%results", writer.strided(draw, result.shape[0], column), "double")
                 writer.store("0.0", busy, lane, "double")
                 count_up(finished)
+    arena_length = translator.arena.place()
     writer.define("drive", f"ptr %rows, ptr %results, i64 %count, ptr noalias align {BYTES} %arena", "noinline")
 
     entry = Writer(module)
@@ -113,7 +114,7 @@ def _write_driver(module: Module, search: Search, row_length: int) -> tuple[int,
     with _flushing_subnormals(entry):
         entry.do(f"call void @drive(ptr %rows, ptr %results, i64 %count, ptr {arena})")
     entry.define("run", "ptr %rows, ptr %results, i64 %count, ptr %memory", linkage="")
-    return result.shape[0], translator.arena_length
+    return result.shape[0], arena_length
 
 
 @contextlib.contextmanager

@@ -20,13 +20,10 @@ def write_program(module: Module, name: str, program: Program) -> tuple[list[str
     for slot in range(starts[-1]):
         argument = bisect.bisect(starts, slot) - 1
         homes[slot] = f"%in{argument}", slot - starts[argument]
-    zero = starts[-1] + program.constants.index(0.0) if 0.0 in program.constants else None
-    mostly_zero = [number for number, group in enumerate(program.results) if group.count(zero) > 32]  # pyright: ignore
     targets = collections.defaultdict(list)
     for number, group in enumerate(program.results):
         for position, slot in enumerate(group):
-            if slot != zero or number not in mostly_zero:
-                targets[slot].append((f"%out{number}", position))
+            targets[slot].append((f"%out{number}", position))
     work = 0
     for number, (_, args) in enumerate(instructions):
         for slot in args:
@@ -48,9 +45,6 @@ def write_program(module: Module, name: str, program: Program) -> tuple[list[str
     copied = [slot for slot in targets if slot < first]
     inlined = len(instructions) + len(copied) <= _LONGEST_INLINED
     writers = [Writer(module) for _ in range(1 + (len(instructions) + len(copied)) // _SEGMENT)]
-    for number in mostly_zero:
-        module.parts["memset"] = "declare ptr @memset(ptr, i32, i64)"
-        writers[0].let(f"call ptr @memset(ptr %out{number}, i32 0, i64 {BYTES * len(program.results[number])})")
     values: dict[int, str] = {}
     for number, slot in enumerate([*range(first, first + len(instructions)), *copied]):
         writer = writers[number // _SEGMENT]

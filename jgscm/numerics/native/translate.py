@@ -15,6 +15,8 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jgscm.numerics.expressions import COMPARISONS, OPERATIONS
+from jgscm.numerics.native.arena import Arena
+from jgscm.numerics.native.callback import write_pivoted_solve
 from jgscm.numerics.native.programs import write_program
 from jgscm.numerics.native.writer import BYTES, LANES, REAL, TRUTH, Index, Writer, literal
 
@@ -56,16 +58,15 @@ class Translator:
 
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
-        self.arena_length = 0
-        self._programs: dict[Any, tuple[list[str], str]] = {}
+        self.arena = Arena(writer)
+        self._programs: dict[Any, tuple[list[str], int]] = {}
 
     def allocate(self, shape: tuple[int, ...], is_truth: bool = False) -> Array:
         size = max(math.prod(shape), 1)
         if size <= _LARGEST_ON_STACK:
             pointer = self.writer.let(f"alloca [{size} x {REAL}], align {BYTES}", at_entry=True)
         else:
-            pointer = self.writer.let(f"getelementptr {REAL}, ptr %arena, i64 {self.arena_length}", at_entry=True)
-            self.arena_length += size
+            pointer = self.arena.allocate(size)
         return self._in_memory(pointer, shape, is_truth)
 
     def assign(self, targets: Sequence[Array], sources: Sequence[Array]) -> None:
@@ -106,6 +107,12 @@ class Translator:
                 return self.run(params["call_jaxpr"], operands)
             case "program":
                 return self._call(params["program"], operands)
+            case "pivoted":
+                result = self.allocate(operands[1].shape)
+                write_pivoted_solve(
+                    writer, params["pattern"], result.shape[0], list(map(self._pointer, [*operands, result]))
+                )
+                return [result]
             case "cond":
                 return self._branch(params["branches"], operands[0], operands[1:])
             case "while":
@@ -131,8 +138,9 @@ class Translator:
             case "concatenate" if params["dimension"] == 0:
                 whole, start = self.allocate(shape, is_truth), 0
                 for part in operands:
-                    self._fill(self._in_memory(writer.offset(self._pointer(whole), start), part.shape, is_truth), part)
-                    start += math.prod(part.shape)
+                    for index in self._indices(part.shape, part.shape):
+                        self._store(whole, (writer.strided(start, 1, index[0]), *index[1:]), part.at(index))
+                    start += part.shape[0]
                 return [whole]
         if name in _REDUCTIONS:
             return [self._reduced(operands[0], params["axes"], *_REDUCTIONS[name])]
@@ -169,28 +177,34 @@ class Translator:
         raise NotImplementedError(f"The native compiler has no translation of {name!r} with {params}.")
 
     def _reduced(self, source: Array, axes: Sequence[int], op: str, neutral: float) -> Array:
-        kept = [axis for axis in range(len(source.shape)) if axis not in axes]
+        writer, kept = self.writer, [axis for axis in range(len(source.shape)) if axis not in axes]
         result = self.allocate(tuple(source.shape[axis] for axis in kept), source.is_truth)
         for outer in self._indices(result.shape, source.shape):
-            total = self.writer.variable(self._constant(neutral).at(()), source.kind)
+            total = writer.variable(self._constant(neutral).at(()), source.kind)
+            # NaN is watched apart from an extreme, which keeps the chain of dependent operations short.
+            spoilt = writer.variable("zeroinitializer", TRUTH)
             for inner in self._indices(tuple(source.shape[axis] for axis in axes), source.shape):
                 index = dict(zip([*kept, *axes], outer + inner, strict=True))
-                args = [
-                    source.at(tuple(index[axis] for axis in sorted(index))),
-                    self.writer.load(total, 0, source.kind),
-                ]
-                combined = self._element(op, {}, source.is_truth, [source.is_truth] * 2, args)
-                self.writer.store(combined, total, 0, source.kind)
-            self._store(result, outer, self.writer.load(total, 0, source.kind))
+                new, old = source.at(tuple(index[axis] for axis in sorted(index))), writer.load(total, 0, source.kind)
+                if op in ("max", "min"):
+                    combined = writer.select(writer.compare("gt" if op == "max" else "lt", new, old), new, old)
+                    is_nan = writer.let(f"or {TRUTH} {writer.compare('ne', new, new)}, {writer.load(spoilt, 0, TRUTH)}")
+                    writer.store(is_nan, spoilt, 0, TRUTH)
+                else:
+                    combined = self._element(op, {}, source.is_truth, [source.is_truth] * 2, [new, old])
+                writer.store(combined, total, 0, source.kind)
+            found = writer.load(total, 0, source.kind)
+            if op in ("max", "min"):
+                found = writer.select(writer.load(spoilt, 0, TRUTH), literal(math.nan), found)
+            self._store(result, outer, found)
         return result
 
     def _call(self, program: Any, operands: list[Array]) -> list[Array]:
         if program not in self._programs:
-            functions, work = write_program(self.writer.module, f"program{len(self._programs)}", program)
-            self._programs[program] = functions, self._pointer(self.allocate((work,)))
-        functions, work_space = self._programs[program]
+            self._programs[program] = write_program(self.writer.module, f"program{len(self._programs)}", program)
+        functions, work = self._programs[program]
         results = [self.allocate((len(group),)) for group in program.results]
-        pointers = [*map(self._pointer, [*operands, *results]), work_space]
+        pointers = list(map(self._pointer, [*operands, *results, self.allocate((work,))]))
         for function in functions:
             self.writer.do(f"call void @{function}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
         return results

@@ -7,14 +7,17 @@ from collections.abc import Callable, Iterator
 
 import llvmlite.binding as llvm
 
+from jgscm.numerics.native.elementary import Elementary
+
 LANES = 8 if llvm.get_host_cpu_features().get("avx512f") else 4
 REAL = f"<{LANES} x double>"
 TRUTH = f"<{LANES} x i1>"
+BITS = f"<{LANES} x i64>"
 BYTES = 8 * LANES
 
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _COMPARISONS = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "oeq", "ne": "une"}
-_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil"}
+_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "fma": "fma"}
 _LONGEST_UNROLLED = 6
 
 Index = int | str
@@ -39,24 +42,36 @@ class Module:
 
 
 class Writer:
-    """The body of one function."""
+    """The body of one function.
+
+    Attributes:
+        entry, lines: The statements that run once at the start, and the rest.
+        loops, sweeps: The spans of lines of each open-ended loop, and of each outermost pass over elements.
+    """
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self._lines: list[str] = []
-        self._entry: list[str] = []
+        self.lines: list[str] = []
+        self.entry: list[str] = []
+        self.loops: list[tuple[int, int]] = []
+        self.sweeps: list[tuple[int, int]] = []
         self._numbers = itertools.count()
 
-    def define(self, name: str, parameters: str, attributes: str = "", linkage: str = "internal") -> None:
-        body = "\n".join([*self._entry, *self._lines])
-        self.module.parts[name] = f"define {linkage} void @{name}({parameters}) {attributes} {{\n{body}\nret void\n}}"
+    def define(
+        self, name: str, parameters: str, attributes: str = "", linkage: str = "internal", returning: str = ""
+    ) -> None:
+        kind = REAL if returning else "void"
+        body = "\n".join([*self.entry, *self.lines])
+        self.module.parts[name] = (
+            f"define {linkage} {kind} @{name}({parameters}) {attributes} {{\n{body}\nret {kind} {returning}\n}}"
+        )
 
     def do(self, statement: str) -> None:
-        self._lines.append(statement)
+        self.lines.append(statement)
 
     def let(self, expression: str, at_entry: bool = False) -> str:
         name = f"%v{next(self._numbers)}"
-        (self._entry if at_entry else self._lines).append(f"{name} = {expression}")
+        (self.entry if at_entry else self.lines).append(f"{name} = {expression}")
         return name
 
     def label(self) -> str:
@@ -95,14 +110,22 @@ class Writer:
 
     @contextlib.contextmanager
     def while_true(self, condition: Callable[[], str]) -> Iterator[None]:
-        test, body, after = self.label(), self.label(), self.label()
+        test, body, after, start = self.label(), self.label(), self.label(), len(self.lines)
         self.do(f"br label %{test}\n{test}:")
         self.do(f"br i1 {condition()}, label %{body}, label %{after}\n{body}:")
         yield
         self.do(f"br label %{test}\n{after}:")
+        self.loops.append((start, len(self.lines)))
 
     def each(self, count: int, unroll: bool = True) -> Iterator[Index]:
         """Writes a loop over range(count), or yields each index in turn if the loop is short."""
+        start = len(self.lines)
+        yield from self._indices(count, unroll)
+        while self.sweeps and self.sweeps[-1][0] >= start:
+            self.sweeps.pop()
+        self.sweeps.append((start, len(self.lines)))
+
+    def _indices(self, count: int, unroll: bool) -> Iterator[Index]:
         if count <= (_LONGEST_UNROLLED if unroll else 1):
             yield from range(count)
             return
@@ -112,6 +135,18 @@ class Writer:
         yield (index := self.load(counter, kind="i64"))
         self.store(following := self.let(f"add nuw nsw i64 {index}, 1"), counter, kind="i64")
         self.do(f"br i1 {self.let(f'icmp ult i64 {following}, {count}')}, label %{body}, label %{after}\n{after}:")
+
+    def number(self, value: str | float) -> str:
+        return value if isinstance(value, str) else literal(value)
+
+    def as_bits(self, real: str) -> str:
+        return self.let(f"bitcast {REAL} {real} to {BITS}")
+
+    def from_bits(self, bits: str) -> str:
+        return self.let(f"bitcast {BITS} {bits} to {REAL}")
+
+    def on_bits(self, op: str, a: str, b: str | int) -> str:
+        return self.let(f"{op} {BITS} {a}, {b if isinstance(b, str) else f'splat (i64 {b})'}")
 
     def as_real(self, truth: str) -> str:
         return self.select(truth, ONE, ZERO)
@@ -128,10 +163,10 @@ class Writer:
     def any_lane(self, truth: str) -> str:
         return self.let(f"icmp ne i{LANES} {self.let(f'bitcast {TRUTH} {truth} to i{LANES}')}, 0")
 
-    def operate(self, op: str, *args: str) -> str:
-        """An operation of the expression graphs, on real vectors."""
+    def operate(self, op: str, *args: str, exactly: bool = False) -> str:
+        """An operation of the expression graphs, on real vectors. Unless done `exactly`, it may fuse with another."""
         if op in _ARITHMETIC:
-            return self.let(f"{_ARITHMETIC[op]} contract {REAL} {args[0]}, {args[1]}")
+            return self.let(f"{_ARITHMETIC[op]} {'' if exactly else 'contract'} {REAL} {args[0]}, {args[1]}")
         if op in _COMPARISONS:
             return self.as_real(self.compare(op, *args))
         match op:
@@ -147,9 +182,18 @@ class Writer:
                 return self.select(self.compare("lt", args[0], ZERO), literal(-1.0), positive)
         if op in _INTRINSICS:
             name = f"llvm.{_INTRINSICS[op]}.v{LANES}f64"
-            self.module.parts[name] = f"declare {REAL} @{name}({REAL})"
-            return self.let(f"call {REAL} @{name}({REAL} {args[0]})")
+            self.module.parts[name] = f"declare {REAL} @{name}({', '.join([REAL] * len(args))})"
+            return self._called(name, args)
+        if hasattr(Elementary, op):
+            if (name := f"vector_{op}") not in self.module.parts:
+                inner, names = Writer(self.module), [f"%a{position}" for position in range(len(args))]
+                result = getattr(Elementary(inner), op)(*names)
+                inner.define(name, ", ".join(f"{REAL} {a}" for a in names), "noinline", returning=result)
+            return self._called(name, args)
         return self._from_c_library("fmod" if op == "rem" else op, args)
+
+    def _called(self, name: str, args: tuple[str, ...]) -> str:
+        return self.let(f"call {REAL} @{name}({', '.join(f'{REAL} {arg}' for arg in args)})")
 
     def _from_c_library(self, function: str, args: tuple[str, ...]) -> str:
         name = f"lanes_{function}"
