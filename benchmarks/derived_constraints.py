@@ -19,7 +19,7 @@ from tests.shared_data import SHARED
 jax.config.update("jax_enable_x64", True)
 DRAWS = 50
 
-worst, limits, disagreements = 0.0, 0, 0
+worst, limits, disagreements, above = 0.0, 0, 0, 0
 count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
 for seed in range(count):
     limit, derived, violations = networks.compare(seed, DRAWS)
@@ -27,9 +27,12 @@ for seed in range(count):
     same = np.isclose(derived.to_pandas(), limit.to_pandas(), 1e-6, 1e-9).all(1)
     wrong = np.where(ok, ~same, np.asarray(derived.ok) & (np.asarray(limit.status) != jgscm.Status.UNDECIDED))
     worst, limits, disagreements = np.max(violations, initial=worst), limits + ok.sum(), disagreements + wrong.sum()
+    above += np.sum(~(violations < 1e-6))
     if wrong.any() or not violations.max(initial=0) < 1e-6:
         print(f"network {seed}: {wrong.sum()} disagreements, violation {violations.max(initial=0):.1e}", flush=True)
-print(f"{count} networks, {limits:,} limits in {count * DRAWS:,} draws: largest violation {worst:.1e}")
+print(
+    f"{count} networks, {limits:,} limits in {count * DRAWS:,} draws: {above} violations above 1e-6, up to {worst:.1e}"
+)
 print(f"The derived model and the ODE disagree on {disagreements} draws", flush=True)
 
 worst, limits = 0.0, 0

@@ -1,7 +1,7 @@
 """Searches for the solutions of constraints from several starts, and tells one from none and from many."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -73,10 +73,10 @@ class RootSearch:
         for array in shared:
             valid &= jnp.isfinite(array).all()
         status = jnp.where(valid, status, Status.INVALID.value)
-        origin, blank = jnp.zeros(constraints.size), None
+        origin, blank = jnp.zeros(constraints.size), cast(_Hunt, None)
         state = _State(
             constants, jnp.maximum(tolerance, _LEAST_TOLERANCE), blank, jnp.zeros(()), origin, origin > 0, status
-        )  # pyright: ignore
+        )
         return self._with_new_hunt(state, row, shared)
 
     def advance(self, state: _State, row: Array, shared: Any) -> _State:
@@ -205,10 +205,8 @@ def _plain_terms(constraints: Constraints, given: Any, size: int) -> Array:
 
 
 def _equations_of(constraints: Constraints, given: Any, bounds: Bounds, tolerance: Array, plain: Array) -> Equations:
-    functions = (
-        functools.partial(function, given=given) for function in (constraints.residuals, constraints.linearised)
-    )
-    return Equations(next(functions), next(functions), bounds, tolerance, plain)
+    residuals = functools.partial(constraints.residuals, given=given)
+    return Equations(residuals, functools.partial(constraints.linearised, given=given), bounds, tolerance, plain)
 
 
 def _descent_from(

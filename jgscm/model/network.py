@@ -1,11 +1,12 @@
 """Reaction networks written in Python."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import equinox as eqx
+import jax
 
 from jgscm.model.domain import nonnegative
 from jgscm.model.function import Function
@@ -44,7 +45,7 @@ def reaction_network(
         reactants, products = (_side(text, name) for text in given[0].split("->"))
         listed.append(Reaction(name, reactants, products))
         law = _MassAction(given[1], reactants) if isinstance(given[1], str) else given[1]
-        laws.append(Function(law, f"The rate of reaction {name!r}"))
+        laws.append(Function(law, f"The rate of reaction {name!r}").original)
     species = tuple(name for name, _ in split_joint_laws(initial))
     return ODE(_Balance(tuple(laws), tuple(listed), species), initial, exogenous, nonnegative, reactions=listed)
 
@@ -58,19 +59,23 @@ def _side(text: str, reaction: str) -> Side:
     return tuple(counts.items())
 
 
-class _MassAction(eqx.Module):
-    constant: str = eqx.field(static=True)
-    reactants: Any = eqx.field(static=True)
+@dataclasses.dataclass(frozen=True)
+class _MassAction:
+    constant: str
+    reactants: Any
 
     def __call__(self, draw: Draw) -> Any:
         powers = (draw[name] ** (int(count) if count.is_integer() else count) for name, count in self.reactants)
         return math.prod(powers, start=draw[self.constant])
 
 
-class _Balance(eqx.Module):
-    laws: tuple[Function, ...]
-    reactions: tuple[Any, ...] = eqx.field(static=True)
-    species: tuple[str, ...] = eqx.field(static=True)
+# Not an Equinox module, whose tree structure does not survive pickling.
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Balance:
+    laws: tuple[Any, ...]
+    reactions: tuple[Any, ...] = dataclasses.field(metadata={"static": True})
+    species: tuple[str, ...] = dataclasses.field(metadata={"static": True})
 
     def __call__(self, draw: Draw) -> dict[str, Any]:
         rates: dict[str, Any] = dict.fromkeys(self.species, 0.0)
@@ -78,7 +83,8 @@ class _Balance(eqx.Module):
             share = draw[activity_name(reaction.id)]
             if isinstance(share, float) and not share:
                 continue
-            flux = share * law.evaluate(draw, f"The rate of reaction {reaction.id!r}")
+            role = f"The rate of reaction {reaction.id!r}"
+            flux = share * Function(law, role).evaluate(draw, role)
             made, used = dict(reaction.products), dict(reaction.reactants)
             for name in used | made:
                 rates[name] = rates[name] + (made.get(name, 0.0) - used.get(name, 0.0)) * flux

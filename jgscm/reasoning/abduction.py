@@ -116,7 +116,8 @@ class Abduction:
             # The draws are independent, so one pass for each observation gives every draw's slopes.
             values, pull = jax.vjp(solved, vectors)
             units = jnp.broadcast_to(np.eye(len(self._observed))[self._sharp, None], (len(self._sharp), *values.shape))
-            return values, jnp.moveaxis(jax.vmap(pull)(units)[0], 0, 1), self._latent.log_densities(vectors)
+            slopes = jax.vmap(pull)(units)[0] if len(units) else jnp.zeros((0, *vectors.shape))
+            return values, jnp.moveaxis(slopes, 0, 1), self._latent.log_densities(vectors)
 
         self._linearised = jax.jit(linearised)
 
@@ -170,7 +171,7 @@ class Abduction:
             shares[busy] = np.where(better, np.minimum(1.0, 4 * shares[busy]), shares[busy] / 4)
         return vectors, state
 
-    def _matches(self, misses: np.ndarray) -> np.ndarray:
+    def _matches(self, misses: np.ndarray) -> Any:
         return (abs(misses[:, self._sharp]) <= self._tolerance).all(1) & np.isfinite(misses).all(1)
 
     def _charts(self, pilot: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -184,7 +185,7 @@ class Abduction:
             return np.zeros(0, int), [np.zeros(0, int)]
 
         def leading(matrix: np.ndarray) -> tuple[int, ...]:
-            return tuple(sorted(scipy.linalg.qr(matrix, mode="r", pivoting=True)[1][:rank]))
+            return tuple(sorted(scipy.linalg.qr(matrix, mode="r", pivoting=True)[-1][:rank]))
 
         slopes = slopes[ranks == rank]
         rows = np.array(collections.Counter(leading(matrix.T) for matrix in slopes).most_common(1)[0][0])

@@ -1,7 +1,8 @@
 """All the solutions of one draw's constraints that descents from many starts can find."""
 
 import itertools
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -29,7 +30,7 @@ class Root(NamedTuple):
     isolated: bool
 
 
-def roots_of(model: GSCM, starts: int, hints: list[Arrays]) -> list[Root]:
+def roots_of(model: GSCM, starts: int, hints: Sequence[Arrays]) -> list[Root]:
     """The isolated solutions, and one other if there is a continuum. The search begins at the `hints`."""
     inputs = Inputs(model, None, "equilibria")
     system, shapes = inputs.system, [model.shape(name) for name in model.variables]
@@ -100,7 +101,7 @@ def roots_of(model: GSCM, starts: int, hints: list[Arrays]) -> list[Root]:
     ]
 
 
-def are_same(points: np.ndarray, point: np.ndarray, typical: np.ndarray) -> np.ndarray:
+def are_same(points: np.ndarray, point: np.ndarray, typical: Any) -> Any:
     return (abs(points - point) <= _SAME * abs(point) + 1e-13 * typical).all(-1)
 
 

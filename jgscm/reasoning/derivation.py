@@ -15,11 +15,12 @@ from jgscm.engine.status import Status
 from jgscm.engine.verbs import solve
 from jgscm.model.activation import ActivationSet, Target, always, unless
 from jgscm.model.backed import Backed
-from jgscm.model.base import Arrays, Model
+from jgscm.model.base import Arrays
 from jgscm.model.domain import Domain, nonnegative, real
 from jgscm.model.gscm import GSCM, Constraint
 from jgscm.model.names import Draw, checked_names, unknown_name
 from jgscm.model.ode import ODE
+from jgscm.model.scm import SCM
 from jgscm.model.values import Assignments, is_traced
 from jgscm.reasoning.constants import Law, laws_of, new_laws
 from jgscm.reasoning.convergence import closed_forms, converges, signs_along
@@ -226,9 +227,11 @@ def as_constraints(model: Any, verb: str) -> GSCM:
     """Any model as a GSCM with the same solutions."""
     if isinstance(model, ODE):
         return derive(model)
-    if not isinstance(model, Model) or not (isinstance(model, GSCM) or hasattr(model, "to_gscm")):
+    if isinstance(model, GSCM):
+        return model
+    if not isinstance(model, SCM) and not hasattr(model, "to_scm"):
         raise TypeError(f"`{verb}` takes a GSCM, an SCM or an ODE, but got {model!r}.")
-    return model if isinstance(model, GSCM) else model.to_gscm()  # pyright: ignore[reportAttributeAccessIssue]
+    return (model if isinstance(model, SCM) else model.to_scm()).to_gscm()
 
 
 def _of_limits(domain: Domain, signed: bool) -> Domain:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import numbers
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -89,7 +88,7 @@ class Explanation:
         def words(name: str, text: str) -> Equation:
             return Equation(name, text, latex_text(text))
 
-        def names(ids: Any) -> str:
+        def names(ids: tuple[str, ...]) -> str:
             return listing(self._shown.get(name, name) for name in ids)
 
         doses = ", ".join(f"{self._shown.get(name, name)} = {dose}" for name, dose in self.doses.items())
@@ -195,9 +194,9 @@ def _changed_laws(model: Derived, writer: Writer, draw: Any) -> tuple[tuple[Equa
 
 def _chosen(model: GSCM, key: Any, draw: Any) -> tuple[tuple[int, ...], GSCM | None]:
     """The place of the draw to examine, and the model at that draw."""
-    place = (draw,) if isinstance(draw, numbers.Integral) else draw
+    place: Any = (draw,) if isinstance(draw, int | np.integer) else draw
     if place is not None and not (
-        isinstance(place, tuple) and all(isinstance(i, numbers.Integral) and i >= 0 for i in place)
+        isinstance(place, tuple) and all(isinstance(i, int | np.integer) and i >= 0 for i in place)
     ):
         raise ValueError(f"`draw` must be an index from 0, or a tuple with one for each batch axis, but is {draw!r}.")
     if any(map(is_random, inputs_of(model).values())):

@@ -119,9 +119,8 @@ def _proof(ode: Any, eliminate: Any) -> tuple[Cooperativity, Reduction | None]:
     sign, failures = signs_along(flow, signs_of_inputs(ode)), []
     for reduction in reductions(flow, sign, chosen):
         flipped, obstacle = _colouring(flow, reduction, sign)
-        proof = Cooperativity(
-            *(tuple(map(label, x)) for x in (reduction.slopes, reduction.eliminated, flipped)), obstacle
-        )
+        kept, gone, turned = (tuple(map(label, x)) for x in (reduction.slopes, reduction.eliminated, flipped))
+        proof = Cooperativity(kept, gone, turned, obstacle)
         if proof:
             return proof, reduction
         failures.append(proof)

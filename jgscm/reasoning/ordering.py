@@ -201,7 +201,7 @@ def _labels(symbols: Symbols, mask: int) -> tuple[str, ...]:
 
 def _joint(model: GSCM, symbols: Symbols) -> tuple[tuple[str, str, str], ...]:
     """The pairs of causes that may depend on each other, the elements of one dose among them."""
-    pairs = [
+    pairs: list[Any] = [
         pair
         for name in model.interventions
         for pair in itertools.combinations(_labels(symbols, symbols.mask([name])), 2)

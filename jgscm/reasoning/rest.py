@@ -49,7 +49,7 @@ class Equilibrium:
         """The verdict of the linearisation. It leaves a `"neutral"` point open, such as a centre."""
         if self.eigenvalues is None:
             return None
-        sizes, growth = abs(self.eigenvalues), self.eigenvalues.real
+        sizes, growth = abs(self.eigenvalues), np.real(self.eigenvalues)
         noise = 1e-9 * sizes + 1e-14 * np.max(sizes, initial=0.0)
         return "unstable" if (growth > noise).any() else "stable" if (growth < -noise).all() else "neutral"
 
@@ -152,7 +152,7 @@ def _eigenvalues(ode: ODE, values: Arrays, must_rest: bool = False) -> np.ndarra
     zero = flow.symbols.graph.zero
     if laws := moving_laws(flow):
         weights = np.reshape(evaluated([law.get(x, zero) for law in laws for x in moving], number), (len(laws), -1))
-        order = scipy.linalg.qr(weights / abs(weights).max(1, keepdims=True), mode="r", pivoting=True)[1]
+        order = scipy.linalg.qr(weights / abs(weights).max(1, keepdims=True), mode="r", pivoting=True)[-1]
         gone, kept = order[: len(laws)], order[len(laws) :]
         changes = -np.linalg.solve(weights[:, gone], weights[:, kept])
         slopes = slopes[np.ix_(kept, kept)] + slopes[np.ix_(kept, gone)] @ changes

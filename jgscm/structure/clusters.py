@@ -1,5 +1,7 @@
 """Constraints as a sequence of small systems, in causal order."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -37,7 +39,7 @@ class Clusters:
         chosen, trial, terms = graph.inputs(len(blocks)), graph.inputs(size), magnitudes(equations)
         slopes, growth, padded = jacobian(equations), jacobian(terms), []
         for block, columns in zip(blocks, own, strict=True):
-            rows = [
+            rows: list[Any] = [
                 (equations[i], terms[i], *([d[i].get(j, graph.zero) for j in columns] for d in (slopes, growth)))
                 for i in block.equations
             ]

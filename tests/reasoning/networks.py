@@ -1,7 +1,6 @@
 """Random mass-action networks, and a check of points against a derived model's algebraic constraints."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 import jgscm
@@ -27,21 +26,22 @@ def random_values(names, seed, count):
 
 
 def violations(derived, values, exogenous):
-    """Each draw's largest residual, as a share of how much it moves when every number moves by its own size."""
-    algebraic = derived.algebraic
+    """Each draw's largest residual, as a share of the size of its terms, which small changes of all numbers reveal.
 
-    def share(values, exogenous):
-        def residuals(values, exogenous):
-            return jnp.concatenate([jnp.zeros(1), *map(jnp.ravel, algebraic.residuals(values, exogenous).values())])
+    An amount counts as at least a millionth of the largest, so that one that has died out has a size too.
+    """
+    algebraic, generator, step = derived.algebraic, np.random.default_rng(0), 1e-3
+    amounts = [*values.values(), *(x for name, x in exogenous.items() if name.endswith("(0)"))]
+    least = 1e-6 * np.max(np.abs(amounts), axis=0)
 
-        largest = jnp.max(jnp.concatenate([abs(jnp.ravel(x)) for x in [*values.values(), *exogenous.values()]]))
-        slopes = jax.tree.leaves(jax.jacfwd(residuals, (0, 1))(values, exogenous))
-        sizes = [abs(x) + 1e-6 * largest for x in jax.tree.leaves(values)] + list(map(abs, jax.tree.leaves(exogenous)))
-        terms = sum(jnp.nan_to_num(abs(slope), posinf=0.0) * size for slope, size in zip(slopes, sizes, strict=True))
-        # A product of amounts that all die out has no size of its own.
-        return jnp.max(abs(residuals(values, exogenous)) / (terms + 1e-12 * largest))
+    def jittered(numbers, floor):
+        shares = {name: np.r_[0, step * generator.uniform(-1, 1, 8)][:, None] for name in numbers}
+        return {name: np.asarray(x) * (1 + shares[name]) + abs(shares[name]) * floor for name, x in numbers.items()}
 
-    return np.asarray(jax.jit(jax.vmap(share))(dict(values), dict(exogenous)))
+    residuals = jax.vmap(jax.vmap(algebraic.residuals))(jittered(values, least), jittered(exogenous, 0.0))
+    found = np.array([np.zeros((9, len(least))), *residuals.values()])
+    terms = np.max(abs(found - found[:, :1]), axis=1) / step
+    return np.max(abs(found[:, 0]) / np.where(found[:, 0] == 0, 1.0, terms), axis=0)
 
 
 def compare(seed, count):

@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -117,6 +119,10 @@ def test_which_models_are_recognised_as_scms():
     assert jgscm.solve(to_scm(cascade)).values["y"] == 4.5
     opaque = SCM({"x": lambda v: jnp.sort(v.u)}, {"u": np.array([2.0, 1.0])}).to_gscm()
     assert_allclose(jgscm.solve(to_scm(opaque)).values["x"], [1, 2])
+
+
+def test_it_can_be_pickled():
+    assert_allclose(jgscm.solve(pickle.loads(pickle.dumps(DERIVED))).values["P"], 0.8)
 
 
 def test_bad_input():
