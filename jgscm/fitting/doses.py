@@ -12,7 +12,7 @@ from jgscm.engine.status import Status
 from jgscm.engine.verbs import sample
 from jgscm.fitting import elements
 from jgscm.fitting.kernel import on_host, refuse_traced
-from jgscm.fitting.objective import Local, gram, total
+from jgscm.fitting.objective import Local, Objective, gram, total
 from jgscm.fitting.response import numbers_kernel
 from jgscm.fitting.search import Progress, Search, checked_positive
 from jgscm.fitting.space import Space, bounded, checked_bounds
@@ -24,6 +24,7 @@ _SCANNED = 48  # doses, on a few draws, of which the best become starts
 _SCAN_DRAWS = 32
 _SCAN_SPREAD = 4.0
 _REACHED = 1e-4
+_COMPASS_STEPS = 60
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -144,7 +145,10 @@ def design(
                 f"No dose that was tried gives {'enough draws' if unsolved else 'every draw'} an equilibrium. Narrow "
                 "the search with `bounds`, or allow a share of draws without one, as with unsolved=0.05."
             )
-        doses = {name: x[()] for name, x in elements.unflattened(model, names, space.values(points[0])).items()}
+        point, loss = _by_compass(objective, points[0], losses[0], space)
+        if loss < losses[0]:
+            point = search.descend(objective, point[None], space.box, 1e-15)[0][0]
+        doses = {name: x[()] for name, x in elements.unflattened(model, names, space.values(point)).items()}
         treated = elements.with_inputs(model, doses)
         solution = sample(treated, key, count, options=options)
         values = {name: np.asarray(solution.values[name])[np.asarray(solution.ok)] for name in goal}
@@ -152,6 +156,21 @@ def design(
     errors = {name: x.std(axis=0) / np.sqrt(max(len(x) - 1, 1)) for name, x in values.items()}
     reached = bool(np.all(abs(elements.flattened(model, means) - wanted) <= _REACHED * scale))
     return Design(doses, treated, goal, means, errors, reached, sample(treated, key, count, options=options))
+
+
+def _by_compass(objective: Objective, point: np.ndarray, loss: float, space: Space) -> tuple[np.ndarray, float]:
+    """Goes on without derivatives, which do not see the draws that a dose tips from one stable state into another."""
+    directions, length = np.concatenate([np.eye(len(space)), -np.eye(len(space))]), 2.0
+    for _ in range(_COMPASS_STEPS):
+        if loss < _REACHED**2 / 2 or length < 1e-4:
+            break
+        trials = space.box.nearest(point + length * directions)
+        losses = objective(trials).loss
+        if losses.min() < loss:
+            point, loss = trials[losses.argmin()], losses.min()
+        else:
+            length /= 2
+    return point, loss
 
 
 def _checked_goal(model: Model, targets: list[str], goal: Any) -> dict[str, Any]:

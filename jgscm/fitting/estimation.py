@@ -1,5 +1,6 @@
 """The stages of fitting a model at equilibrium to tables."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from jgscm.engine.options import Options
 from jgscm.fitting import elements
-from jgscm.fitting.experiments import experiments_of
+from jgscm.fitting.budget import NoStartError, thriftily
+from jgscm.fitting.experiments import Experiment, experiments_of
 from jgscm.fitting.inference import infer
 from jgscm.fitting.kernel import on_host, refuse_traced
 from jgscm.fitting.likelihood import Likelihood
@@ -26,10 +28,22 @@ _WIDE_NOISE = (0.3, 0.03)  # as shares of each variable's spread
 
 
 def estimate(
+    model: Model, data: Any, free: Iterable[str] | None, method: Any, options: Options | None = None, **settings: Any
+) -> EquilibriumFit:
+    """Serves `fit`."""
+    refuse_traced("fit", model)
+    elements.check_single(model, "fit")
+    free = None if free is None else elements.listed(free)
+    attempt = functools.partial(_estimate, model, experiments_of(model, data), free, method, **settings)
+    return thriftily(attempt, options, lambda found: found.converged)
+
+
+def _estimate(
     model: Model,
-    data: Any,
+    experiments: list[Experiment],
     free: Iterable[str] | None,
     method: Any,
+    options: Options,
     *,
     noise: Noise | None = None,
     bounds: Any = None,
@@ -39,16 +53,12 @@ def estimate(
     nodes: int = 25,
     max_steps: int | None = None,
     progress: Progress = True,
-    options: Options | None = None,
 ) -> EquilibriumFit:
-    """Serves `fit`."""
-    refuse_traced("fit", model)
-    elements.check_single(model, "fit")
-    nodes, experiments = checked_positive("nodes", nodes), experiments_of(model, data)
+    nodes = checked_positive("nodes", nodes)
     always_given = set.intersection(*(set(experiment.given) for experiment in experiments))
     with on_host():
         unknowns, parameters = choose(model, free, always_given, bounds, log_scale)
-        likelihood = Likelihood(model, experiments, unknowns, parameters, noise, options or Options())
+        likelihood = Likelihood(model, experiments, unknowns, parameters, noise, options)
         space, is_noise = likelihood.space, likelihood.is_noise
         if starts is None:
             starts = int(np.clip(_WORK_OF_STARTS // likelihood.work, 1, _MOST_STARTS if parameters else 1))
@@ -71,7 +81,7 @@ def estimate(
             observed=likelihood.has_unseen,
         )
         if not np.isfinite(inference.loss):
-            raise ValueError(f"The fit to part of the data fails on the rest: {likelihood.failure(point)}.")
+            raise NoStartError(f"The fit to part of the data fails on the rest: {likelihood.failure(point)}.")
         values = space.values(point)
         fitted = model.with_exogenous(unknowns.assignments(model, values))
     return EquilibriumFit(
@@ -108,7 +118,7 @@ def _from_starts(
     boxes = [space.box.holding(is_spread, _widened(likelihood, narrow, share)) for share in shares]
     points = search.starts(objective, boxes[0])
     if not len(points):
-        raise ValueError(
+        raise NoStartError(
             f"No start gives every row an equilibrium. At the model's own values {likelihood.failure(space.start)}. "
             "Set better values with .with_exogenous(), or drop that setting."
         )

@@ -78,7 +78,7 @@ class Flats:
     def __init__(self, information: np.ndarray) -> None:
         lengths = np.sqrt(np.maximum(information.diagonal(), 0))
         # A derivative that is only a rounding error must not be scaled up into a real one.
-        self._lengths = np.maximum(lengths, 1e-4 * lengths.max(initial=0)) + 1e-150
+        self._lengths = np.maximum(lengths, min(1e-4 * lengths.max(initial=0), 1)) + 1e-150
         sizes, basis = np.linalg.eigh(information / self._lengths / self._lengths[:, None])
         self._basis = basis[:, sizes < _FLAT]
         self.directions = self._basis / self._lengths[:, None]

@@ -10,6 +10,7 @@ import jax.core
 import numpy as np
 
 from jgscm.engine.status import Status
+from jgscm.fitting.budget import note_undecided
 from jgscm.model.values import is_traced
 
 RowFunction = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
@@ -66,6 +67,8 @@ class Kernel:
                 parts = self._run(self._leaves, *np.hsplit(rows[start : start + chunk], [self._moving]))
                 for whole, part in zip(found, parts, strict=True):
                     whole[start : start + chunk] = np.asarray(part)[: count - start]
+        if (found.status == Status.UNDECIDED).any():
+            note_undecided()
         unsolved = found.status != Status.SOLVED
         found.values[unsolved] = found.slopes[unsolved] = np.nan
         return found

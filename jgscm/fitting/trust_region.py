@@ -73,17 +73,24 @@ def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def _within(here: Local, free: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """Levenberg's step, with the damping found by Newton's method on the reciprocal of its length."""
-    sizes, basis = np.linalg.eigh(here.curvature * free[:, None] * free[..., None])
-    pull = _times(basis.mT, here.gradient * free)
-    # The floor keeps rounding errors from moving what the data cannot see.
-    floor = 1e-15 * sizes[:, -1:] + 1e-100
-    sizes = np.maximum(sizes, 0) + np.maximum(floor, (abs(pull) / radius[:, None] - sizes).max(1, keepdims=True))
-    for _ in range(6):
-        squares = (pull / sizes) ** 2
-        square = squares.sum(axis=1)
+    curvature, pull = here.curvature * free[:, None] * free[..., None], here.gradient * free
+    # A little damping keeps rounding errors from moving what the data cannot see.
+    diagonal = abs(curvature.diagonal(0, 1, 2))
+    damping = np.maximum(
+        1e-7 * np.minimum(diagonal.max(axis=1), 1), (abs(pull) / radius[:, None]).max(1) - diagonal.sum(1)
+    )
+    damping, identity, move = damping + 1e-100, np.eye(free.shape[1]), pull
+    for _ in range(12):
+        added = damping[:, None] + 1e-13 * diagonal
+        scale = 1 / np.sqrt(diagonal + added)
+        inverse = np.linalg.inv((curvature + added[:, None] * identity) * scale[:, None] * scale[..., None])
+        move = -scale * _times(inverse, scale * pull)
+        square = np.vecdot(move, move)
         excess = np.maximum(np.sqrt(square) / radius - 1, 0)
-        sizes = sizes + (excess * square / np.maximum((squares / sizes).sum(axis=1), 1e-300))[:, None]
-    return -_times(basis, pull / sizes) * free
+        if excess.max(initial=0) < 0.05:
+            break
+        damping += excess * square / np.maximum(abs(np.vecdot(scale * move, _times(inverse, scale * move))), 1e-300)
+    return move / np.maximum(np.linalg.norm(move, axis=1) / radius, 1)[:, None]
 
 
 def _with_secant(before: Local, there: Local, taken: np.ndarray) -> Local:

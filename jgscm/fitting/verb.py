@@ -53,7 +53,7 @@ def fit(
         nodes: About how many points the integral over a row's unseen values takes. The default is 25.
         max_steps: The steps that each stage of the search may take: 500 by default, and 5,000 with optax.
         progress: A function that is told of each step, or False. By default a long fit reports to stderr.
-        options: How hard `solve` tries.
+        options: How hard `solve` tries. By default a trial point gets 2,000 steps, and more only if the fit fails.
 
     Raises:
         ValueError: For data that is unusable, naming the column, and if no start gives every row an equilibrium. A

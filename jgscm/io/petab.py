@@ -1,5 +1,6 @@
 """Reading and fitting PEtab problems whose measurements are steady states."""
 
+import functools
 import math
 import os
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ import numpy as np
 
 from jgscm.engine.options import Options
 from jgscm.engine.status import Status
+from jgscm.fitting.budget import NoStartError, thriftily
 from jgscm.fitting.elements import with_inputs
 from jgscm.fitting.inference import infer
 from jgscm.fitting.kernel import Kernel
@@ -28,14 +30,14 @@ from jgscm.model.names import listing, unknown_name
 from jgscm.model.ode import ODE
 
 
-def read_petab(path: str | os.PathLike[str], *, options: Options | None = None) -> "PetabProblem":
+def read_petab(path: str | os.PathLike[str]) -> "PetabProblem":
     """The PEtab problem, of format version 1, that a YAML file describes.
 
     Raises:
         ValueError: With the file, the line and the cause, if the problem is invalid or uses time courses, Laplace
             noise, objective priors, several models, a mapping table or extensions.
     """
-    return PetabProblem(read_tables(path), options or Options())
+    return PetabProblem(read_tables(path))
 
 
 class PetabProblem:
@@ -47,7 +49,7 @@ class PetabProblem:
         free: The names of those that are to be estimated.
     """
 
-    def __init__(self, tables: Tables, options: Options) -> None:
+    def __init__(self, tables: Tables) -> None:
         rows = tables.parameters
         self.nominal = {name: row.number("nominalValue", math.nan) for name, row in rows.items()}
         self._space = Space([_parameter(row) for row in rows.values() if _is_estimated(row)])
@@ -58,9 +60,8 @@ class PetabProblem:
         flatten(document, tables.model, source)
         self._plain, self._size = to_ode(document, source), len(tables.measurements)
         kinetics = Kinetics(document.getModel(), source)
-        self._observations = found = Observations(self._plain, kinetics, tables, [*self.free, *self._fixed], options)
-        size = len(self._plain.states) * len(found.conditions.pairs)
-        self._kernel = Kernel(found, (), len(self.free), 2 * len(found.rows), max(size, 1))
+        self._observations = Observations(self._plain, kinetics, tables, [*self.free, *self._fixed])
+        self._kernels: dict[Options, Kernel] = {}
         self.model = self._model_at(self.nominal)
 
     def __repr__(self) -> str:
@@ -74,31 +75,44 @@ class PetabProblem:
         if lacking := [name for name, value in values.items() if math.isnan(value)]:
             raise ValueError(f"There is no nominal value for {listing(lacking)}. Give one in the call.")
         free, fixed = (np.array([[values[name] for name in names]], float) for names in (self.free, self._fixed))
-        loss = self._local(free, fixed, np.zeros_like(free)).loss[0]
-        return math.inf if math.isnan(loss) else float(loss)
+
+        def loss(options: Options) -> float:
+            found = float(self._local(options, free, fixed, np.zeros_like(free)).loss[0])
+            return math.inf if math.isnan(found) else found
+
+        return thriftily(loss, None, math.isfinite)
 
     def fit(
         self,
         *,
-        starts: int = 64,
+        starts: int = 16,
         from_nominal: bool = True,
         key: Any = 0,
         method: Any = None,
         max_steps: int | None = None,
         progress: Progress = True,
+        options: Options | None = None,
     ) -> EquilibriumFit:
         """Estimates the parameters within their bounds. The result's model is that of no particular condition.
 
         The starts are spread evenly between the bounds, on each parameter's scale. With `from_nominal`, the nominal
         values are one of them. The other arguments are those of `jgscm.fit`.
         """
-        space = self._space
-        search = Search(space, self._size, method, starts if len(space) else 1, key, max_steps, progress)
-        points = search.starts(self._objective, space.box, from_nominal)
+        count = starts if self.free else 1
+
+        def attempt(options: Options) -> EquilibriumFit:
+            search = Search(self._space, self._size, method, count, key, max_steps, progress)
+            return self._fit(search, from_nominal, options)
+
+        return thriftily(attempt, options, lambda found: found.converged)
+
+    def _fit(self, search: Search, from_nominal: bool, options: Options) -> EquilibriumFit:
+        space, objective = self._space, functools.partial(self._objective, options)
+        points = search.starts(objective, space.box, from_nominal)
         if not len(points):
-            raise ValueError(f"No start gives a likelihood. At the nominal values {self._failure()}.")
-        points, losses = search.descend(self._objective, points, space.box, 1e-9)
-        inference = infer(self._objective, space, points[0], np.zeros(len(space), bool))
+            raise NoStartError(f"No start gives a likelihood. At the nominal values {self._failure(options)}.")
+        points, losses = search.descend(objective, points, space.box, 1e-9)
+        inference = infer(objective, space, points[0], np.zeros(len(space), bool))
         estimates = dict(zip(self.free, space.values(points[0]), strict=True))
         return EquilibriumFit(
             model=self._model_at(self._fixed | estimates),
@@ -119,20 +133,29 @@ class PetabProblem:
     def _fixed_rows(self, count: int) -> np.ndarray:
         return np.tile(np.array(list(self._fixed.values()), float), (count, 1))
 
-    def _objective(self, points: np.ndarray) -> Local:
-        return total(
-            [self._local(self._space.values(points), self._fixed_rows(len(points)), self._space.slopes(points))]
-        )
+    def _kernel(self, options: Options) -> Kernel:
+        if options not in self._kernels:
+            found = self._observations
+            size = max(len(self._plain.states) * len(found.conditions.pairs), 1)
+            function = functools.partial(found.predicted, options)
+            self._kernels[options] = Kernel(function, (), len(self.free), 2 * len(found.rows), size)
+        return self._kernels[options]
 
-    def _local(self, free: np.ndarray, fixed: np.ndarray, slopes: np.ndarray) -> Local:
-        found = self._kernel(free, fixed)
+    def _objective(self, options: Options, points: np.ndarray) -> Local:
+        space = self._space
+        return total([self._local(options, space.values(points), self._fixed_rows(len(points)), space.slopes(points))])
+
+    def _local(self, options: Options, free: np.ndarray, fixed: np.ndarray, slopes: np.ndarray) -> Local:
+        found = self._kernel(options)(free, fixed)
         with np.errstate(all="ignore"):
             (mean, log_sd), changes = np.hsplit(found.values, 2), np.hsplit(found.slopes * slopes[:, None], 2)
             local = self._observations.cells.normal(mean, changes[0], log_sd, changes[1])
         return local._replace(loss=local.loss + self._observations.offset)
 
-    def _failure(self) -> str:
-        (values,), (slopes,), (status,) = self._kernel(self._space.values(self._space.start[None]), self._fixed_rows(1))
+    def _failure(self, options: Options) -> str:
+        (values,), (slopes,), (status,) = self._kernel(options)(
+            self._space.values(self._space.start[None]), self._fixed_rows(1)
+        )
         if status != Status.SOLVED:
             return f"a condition has no steady state: its verdict is {Status(status).name}"
         rows = self._observations.rows

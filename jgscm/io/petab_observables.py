@@ -37,16 +37,15 @@ class _Observable(NamedTuple):
 
 
 class Observations:
-    """A `RowFunction` from the parameters to the mean and then the log standard deviation of each of `cells`.
-
+    """
     Attributes:
         cells: The measurements that are replicates of one another.
         rows: The first row of each.
         offset: What the logarithmic scales add to the negative log-likelihood.
     """
 
-    def __init__(self, model: ODE, kinetics: Kinetics, tables: Tables, order: list[str], options: Options) -> None:
-        self._kinetics, self._tables, self._pool, self._options = kinetics, tables, Pool(order), options
+    def __init__(self, model: ODE, kinetics: Kinetics, tables: Tables, order: list[str]) -> None:
+        self._kinetics, self._tables, self._pool = kinetics, tables, Pool(order)
         _check_columns(tables, kinetics)
         replicates: dict[str, dict[Any, list[Row]]] = {}
         for row in tables.measurements:
@@ -117,9 +116,10 @@ class Observations:
                 row.fail(f"{kind}Parameters has {len(given)} values, which is more than {name!r} has placeholders for.")
         return places
 
-    def __call__(self, _: Any, estimated: jax.Array, fixed: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def predicted(self, options: Options, _: Any, estimated: jax.Array, fixed: jax.Array) -> tuple[Any, Any]:
+        """With options, a `RowFunction` from the parameters to the means of `cells`, then their log noise levels."""
         pool = self._pool.vector(jnp.concatenate([estimated, fixed]))
-        states, status = self.conditions.steady_states(pool, self._variables, self._options)
+        states, status = self.conditions.steady_states(pool, self._variables, options)
         pool, parts = jnp.concatenate([pool, states.ravel()]), []
         for name, observable in self._observables.items():
 

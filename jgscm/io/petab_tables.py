@@ -8,6 +8,7 @@ import dataclasses
 import io
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
@@ -154,6 +155,10 @@ def _rows(path: Path, kind: str) -> Iterator[Row]:
         raise source.error(1, f"two columns are named {column!r}.")
     frame = frame.set_axis(header, axis=1).iloc[1:, [bool(column) for column in header]]
     frame = frame[(frame != "").any(axis=1)]
-    table = _READERS[kind](frame.reset_index(drop=True)).reset_index(drop=kind == "measurement")
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            table = _READERS[kind](frame.reset_index(drop=True)).reset_index(drop=kind == "measurement")
+    except ValueError as error:
+        raise source.error(None, " ".join(str(error).split())) from None
     for line, cells in zip(frame.index, table.to_dict("records"), strict=True):
         yield Row({column: "" if cell.lower() == "nan" else cell for column, cell in cells.items()}, source, line + 1)

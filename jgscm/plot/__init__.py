@@ -6,4 +6,4 @@ from jgscm.plot.graphs import graph
 from jgscm.plot.histograms import equilibria
 from jgscm.plot.sensitivity import sensitivities
 
-__all__ = ["dose_response", "equilibria", "graph", "ldag", "staged_tree", "sensitivities", "trajectories"]
+__all__ = ["dose_response", "equilibria", "graph", "ldag", "sensitivities", "staged_tree", "trajectories"]
