@@ -21,6 +21,7 @@ from jgscm.graph.base import Graph
 from jgscm.graph.marks import ENDS, SYMBOLS
 
 _MOST_NUMBERS = 2**25
+_MIRRORED = {symbol: SYMBOLS[second, first] for symbol, (first, second) in ENDS.items()}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,11 +44,11 @@ class Confidence:
             raise ValueError(f"`kind` must be one of {', '.join(ENDS)}, but is {kind!r}.")
         self.discovery.graph.indices([a, b])
         kinds = ENDS if kind is None else [kind]
-        count = sum(self.counts.get((a, k, b), 0) + self.counts.get((b, SYMBOLS[ENDS[k][::-1]], a), 0) for k in kinds)
+        count = sum(self.counts.get((a, k, b), 0) + self.counts.get((b, _MIRRORED[k], a), 0) for k in kinds)
         return count / len(self.graphs)
 
     def to_pandas(self) -> Any:
-        """A row for each edge that was ever found: its share, that of any edge between its ends, and if it was chosen."""
+        """A row for each edge ever found: its share, that of any edge between its ends, and whether it was chosen."""
         import pandas as pd
 
         chosen = set(self.discovery.graph.edges)

@@ -23,7 +23,7 @@ def _refine(labels: Any, cells: int, column: Any, levels: int, refined: Any) -> 
 
 
 @compiled
-def _cells(table: Any, levels: Any, variables: Any) -> tuple[Any, int]:
+def _cells(table: Any, levels: Any, variables: Any) -> tuple[Any, Any]:
     """Each row's cell in the table of these variables, and a bound on the cells' numbers."""
     labels, cells = np.zeros(table.shape[1], np.int32), np.int64(1)
     for variable in variables:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from jgscm.discovery.families import PLAIN
-from jgscm.discovery.gaussian import GaussianSearch, fit_of
+from jgscm.discovery.gaussian import GaussianSearch, check_required, fit_of
 from jgscm.discovery.orders import Orders
 from jgscm.discovery.result import Discovery
 from jgscm.fitting.result import penalized
 from jgscm.gaussian.ordering import top_down_order
+from jgscm.graph.knowledge import Rules
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,12 +27,14 @@ class EqualVariance(GaussianSearch):
         penalty: 1 is the textbook BIC. The default of 2 gives fewer false edges.
         restarts: How often the best order is perturbed and improved again. The default is 100 and 3 for each column.
         seed: Of the perturbations.
+        knowledge: Required and forbidden edges, and tiers.
     """
 
     penalty: float = 2.0
 
     def search(self, data: Any) -> Discovery:
         score = self.score_of(data)
+        rules = Rules.of(self.knowledge, score.names)
         targeted = score.moments.design.targeted().sum(1)
         order = top_down_order(score.moments.pooled(targeted == targeted.min())[1])
 
@@ -39,12 +42,13 @@ class EqualVariance(GaussianSearch):
             return float(np.average([score.variance(*entry) for entry in enumerate(families)], weights=score.rows))
 
         # Free variances give the first estimate of the shared one, but not the order to go on from.
-        families = Orders(score, order, self.seed).search(PLAIN, 0).families()
-        orders = Orders(score, order, self.seed)
+        families = Orders(score, rules, order, self.seed).search(PLAIN, 0).families()
+        orders = Orders(score, rules, order, self.seed)
         for restarts in (0, self.restarts):
             former = 0.0
             while not math.isclose(former, noise := noise_of(families), rel_tol=1e-9):
                 families, former = orders.search(PLAIN, restarts, noise).families(), noise
+        check_required(score.names, families, rules)
         fitted = fit_of(score, families, dict.fromkeys(score.names, 0))
         value = penalized(fitted.log_likelihood, fitted.dimension, fitted.rows, self.penalty)
         return Discovery(fitted.model.graph, float(value), fitted.model)

@@ -125,8 +125,9 @@ class ClassSearch:
         return self._enter(dag)
 
 
-def pruned(score: LocalScore, rules: Rules, dag: Pattern, report: Callable[[str], None]) -> Pattern:
-    """The backward phase, which takes any DAG that fits a faithful law to its true class."""
+def polished(score: LocalScore, rules: Rules, dag: Pattern, report: Callable[[str], None]) -> Pattern:
+    """Deletes and turns edges. Deleting takes any DAG that fits a faithful observational law to its true class."""
     search = ClassSearch(score, rules, dag, report, most_cliques=128)
-    search.phase(DELETE)
+    while sum(map(search.phase, (DELETE, TURN))):
+        pass
     return search.dag

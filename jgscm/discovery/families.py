@@ -2,7 +2,8 @@
 
 A family is a record with the regression of its variable on the sums of its blocks. From the inverse H of their Gram
 matrix, each move is priced without a refit: it frees one coefficient, then imposes one linear constraint. A cost is
-−2 times the score, up to a constant.
+−2 times the score, up to a constant. The `covariances` are followed by one more matrix, which has at [child, parent]
+what background knowledge adds to the cost of that edge.
 """
 
 import math
@@ -128,6 +129,8 @@ def refit(family: Any, covariances: Any) -> None:
     family.variance = matrix[size, size]
     misfit = family.variance / family.noise if family.noise else math.log(family.variance)
     charges = family.toll * size + family.fee * family.parents
+    for i in range(family.parents):
+        charges += covariances[-1, family.node, family.parent[i]]
     family.cost = family.rows * misfit + charges if family.variance > 0 else math.inf
     least = (1 - _HOPEFUL) * family.toll / family.rows
     family.worth = family.noise * least if family.noise else -family.variance * math.expm1(-least)
@@ -207,7 +210,7 @@ def scan(
         only: The one candidate to try, or `NOTHING` for all, and for merging and dropping blocks too.
         lonely: A block of one that the move must mend, however much that costs, or `NOTHING`.
     """
-    covariance, blocks = covariances[family.pool], family.blocks
+    covariance, blocks, extras = covariances[family.pool], family.blocks, covariances[-1, family.node]
     best = (-TOLERANCE if lonely == NOTHING else math.inf, integer(NOTHING), integer(OUT), integer(OUT))
     for seed in range(_SEEDS):
         family.seed_change[seed], family.seed_parent[seed] = _HOPEFUL * family.toll, NOTHING
@@ -217,6 +220,8 @@ def scan(
                 gap, spread, _ = _contrast(family, source, target)
                 dropped = family.members[source] if target == OUT else 0
                 change = _change(family, gap * gap / spread, integer(-1), integer(-dropped))
+                for i in range(family.parents if dropped else 0):
+                    change -= extras[family.parent[i]] if family.block[i] == source else 0.0
                 if change < best[0]:
                     best = (change, integer(NOTHING), source, target)
     first, last = (0, len(position)) if only == NOTHING else (only, only + 1)
@@ -226,11 +231,12 @@ def scan(
         place = find(family, candidate)
         source = integer(family.block[place] if place < family.parents else OUT)
         company = 0 if source == OUT else family.members[source]
-        if company == 1 or place == len(family.parent) - 1:
+        extra = extras[candidate]
+        if company == 1 or place == len(family.parent) - 1 or extra == math.inf:
             continue
         rest, link = _project(family, covariance, candidate)
-        if lonely == NOTHING and link * link > family.worth * rest > 0:
-            change = _change(family, -link * link / rest, integer(1), integer(source == OUT))
+        if lonely == NOTHING and rest > 0 and (link * link > family.worth * rest or extra < 0):
+            change = _change(family, -link * link / rest, integer(1), integer(source == OUT)) + extra * (source == OUT)
             if rule == PROPER:
                 _remember(family, change, candidate, blocks)
             elif change < best[0]:
@@ -244,9 +250,9 @@ def scan(
             joined = integer(source == OUT) - integer(target == OUT)
             if rule == PROPER and company == 2:
                 if variance < 2 * family.worth:
-                    _remember(family, _change(family, variance, integer(0), joined), candidate, target)
-            elif variance < 0 or target == OUT or lonely != NOTHING:
-                change = _change(family, variance, integer(0), joined)
+                    _remember(family, _change(family, variance, integer(0), joined) + extra * joined, candidate, target)
+            elif variance < 0 or target == OUT or lonely != NOTHING or extra < 0:
+                change = _change(family, variance, integer(0), joined) + extra * joined
                 if change < best[0]:
                     best = (change, candidate, source, target)
     return best

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from jgscm.graph.ancestral import CIRCLE, Orienter, possible_separators
 from jgscm.graph.base import Graph
 from jgscm.graph.knowledge import Rules
 
-_MANY, _SHALLOW = 12, 3
+_MOST_SETS = 15_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,12 +35,12 @@ class FCI(ConstraintMethod):
     """Learns a partial ancestral graph, which stays true if there are hidden common causes (Spirtes et al.; Zhang).
 
     An arrowhead at b says that b is no ancestor of the other end, a tail that it is one, and a circle nothing. Tiers
-    and forbidden directions give arrowheads, never tails. It assumes no selection bias, and takes observational data, the
-    arguments of `ConstraintMethod`, and this:
+    and forbidden directions give arrowheads, never tails. It assumes no selection bias, and takes observational data,
+    the arguments of `ConstraintMethod`, and this:
 
     Args:
         depth: The size of the largest conditioning set. The default has no bound, except that in the second pass, whose
-            sets need not be neighbours, a variable with more than 12 candidates tries sets of up to 3 of them.
+            sets need not be neighbours, a variable stops at the first size with over 15,000 sets.
     """
 
     depth: int | None = None
@@ -60,18 +61,22 @@ class FCI(ConstraintMethod):
         problem = _Augmented(tests, groups, contrasts, ranking, rules.reordered(ranking))
         with progress(type(self).__name__) as report:
             separations = Separations(problem.test, len(problem.possible), self.alpha, tests.batch, report)
-            adjacent = separations.thin(problem.possible, problem.kept, problem.observed, self.depth)
+            adjacent = separations.thin(
+                problem.possible, problem.kept, lambda now, _: problem.observed(now), self.depth
+            )
             separations.reconsider(adjacent, problem.observed(adjacent), self.depth)
-            candidates = problem.observed(possible_separators(problem.colliders(adjacent, separations).marks))
-            many = (candidates.sum(1) > _MANY)[:, None] & (self.depth is None)
-            adjacent = separations.thin(adjacent, problem.kept, lambda _: candidates & ~many, self.depth)
-            adjacent = separations.thin(adjacent, problem.kept | ~many, lambda _: candidates & many, _SHALLOW)
+            distant = problem.observed(possible_separators(problem.colliders(adjacent, separations).marks))
+            adjacent = separations.thin(adjacent, problem.kept, lambda _, n: self._affordable(distant, n), self.depth)
         orienter = problem.colliders(adjacent, separations)
         problem.orient_targets(orienter)
         orienter.close()
         place = np.argsort(ranking)
         graph = Graph.from_marks(orienter.marks[np.ix_(place, place)], tests.names)
         return Discovery(graph, shifts=problem.shifts(adjacent))
+
+    def _affordable(self, candidates: np.ndarray, size: int) -> np.ndarray:
+        sets = [math.comb(count, min(size, count // 2)) for count in candidates.sum(1).tolist()]
+        return candidates & np.array([self.depth is not None or count <= _MOST_SETS for count in sets])[:, None]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -158,7 +163,7 @@ class _Augmented:
         marks = orienter.marks
         for source, contrast in enumerate(self._contrasts, self._size):
             if contrast.targets is not None and len(contrast.targets) == 1:
-                x = self._names.index(*contrast.targets)
+                x = self._names.index(min(contrast.targets))
                 for y in np.flatnonzero((marks[source] != 0) & (marks[x] != 0)).tolist():
                     orienter.direct(x, y)
 

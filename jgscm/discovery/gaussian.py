@@ -1,8 +1,10 @@
-"""What the Gaussian searches share: their settings, the way in from data, and the way out to a model."""
+"""What the searches for coloured DAGs share: their settings, the way in from data, and the way out to a model."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from jgscm.data.kinds import check_measurements
 from jgscm.data.settings import Dataset
@@ -12,7 +14,7 @@ from jgscm.fitting.verb import fit
 from jgscm.gaussian.model import ColoredDAG
 from jgscm.gaussian.moments import are_moments
 from jgscm.gaussian.score import Family, GaussianScore
-from jgscm.graph.dag import DAG
+from jgscm.graph.knowledge import Knowledge, Rules
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +23,7 @@ class GaussianSearch:
     _: dataclasses.KW_ONLY
     restarts: int | None = None
     seed: int = 0
+    knowledge: Knowledge | None = None
 
     def __post_init__(self) -> None:
         check_penalty(self.penalty)
@@ -32,8 +35,21 @@ class GaussianSearch:
         return GaussianScore.of(data, self.penalty)
 
 
-def dag_of(names: Sequence[str], families: Sequence[Family]) -> DAG:
-    return DAG(_colored_edges(names, families), names)
+def edge_costs(score: GaussianScore, rules: Rules) -> np.ndarray:
+    """At [parent, child]: infinity for a forbidden edge, and for a required one a reward that outweighs the data.
+
+    A reward, unlike a constraint, lets a search pass through families that lack a partner for a required parent.
+    """
+    return np.where(rules.allowed, -(100 * score.rows.max() + 1000 * score.price) * rules.required, np.inf)
+
+
+def check_required(names: Sequence[str], families: Sequence[Family], rules: Rules) -> None:
+    for parent, node in np.argwhere(rules.required):
+        if not any(parent in block for block in families[node]):
+            raise ValueError(
+                f"No graph was found that has the required edge {names[parent]} -> {names[node]} and keeps to the rest "
+                "of the knowledge. With GECS each parent needs a second one, unless `single_edges=True`."
+            )
 
 
 def fit_of(score: GaussianScore, families: Sequence[Family], vertex_colors: Mapping[str, Any] | None = None) -> Fit:

@@ -8,7 +8,7 @@ import warnings
 from typing import Any, Literal
 
 from jgscm.discovery.families import FREE, PLAIN, PROPER
-from jgscm.discovery.gaussian import GaussianSearch, fit_of
+from jgscm.discovery.gaussian import GaussianSearch, check_required, fit_of
 from jgscm.discovery.greedy_colors import greedy_families
 from jgscm.discovery.orders import Orders
 from jgscm.discovery.partitions import best_families
@@ -16,6 +16,8 @@ from jgscm.discovery.result import Discovery
 from jgscm.gaussian.ordering import correlated_order
 from jgscm.gaussian.score import GaussianScore
 from jgscm.graph.base import Graph
+from jgscm.graph.knowledge import Knowledge, Rules
+from jgscm.graph.pattern import Pattern
 
 _EXACT_BY_DEFAULT = 13
 _MOST_FOR_BIC_ALONE = 20
@@ -43,6 +45,7 @@ class GECS(GaussianSearch):
         restarts: How often "order" perturbs its best order. The default is 100 and 3 for each column, and fewer for
             graphs of more than about 300 edges.
         seed: Of the perturbations.
+        knowledge: Required and forbidden edges, and tiers.
     """
 
     edge_penalty: float | None = None
@@ -73,23 +76,25 @@ class GECS(GaussianSearch):
                 "is faster; GECS(edge_penalty=0) maximises BIC without this warning.",
                 stacklevel=3,
             )
-        families = self._families(score, strategy)
+        rules = Rules.of(self.knowledge, score.names)
+        families = self._families(score, rules, strategy)
+        check_required(score.names, families, rules)
         model = fit_of(score, families).model
-        graph = _identified(model, score.targets) if self.single_edges else model.graph
+        graph = _identified(model, score.targets, self.knowledge) if self.single_edges else model.graph
         return Discovery(graph, score.total(families), model, strategy == "exact")
 
-    def _families(self, score: GaussianScore, strategy: str) -> list[list[list[int]]]:
+    def _families(self, score: GaussianScore, rules: Rules, strategy: str) -> list[list[list[int]]]:
         if strategy == "exact":
-            return best_families(score, 1 if self.single_edges else 2)
+            return best_families(score, rules, 1 if self.single_edges else 2)
         if strategy == "greedy":
-            return greedy_families(score)
-        orders = Orders(score, correlated_order(score.moments), self.seed).search(PLAIN, self.restarts)
+            return greedy_families(score, rules)
+        orders = Orders(score, rules, correlated_order(score.moments), self.seed).search(PLAIN, self.restarts)
         if self.single_edges:
             return orders.search(FREE, self.restarts).families()
         return orders.search(FREE, self.restarts).search(PROPER, self.restarts).families()
 
 
-def _identified(model: Any, targets: list[tuple[str, ...]]) -> Graph:
+def _identified(model: Any, targets: list[tuple[str, ...]], knowledge: Knowledge | None = None) -> Graph:
     """The directions shared by the models that reversing covered single edges leads to.
 
     A block's sum acts as one more parent of the variables that it enters, just as an experiment on them does.
@@ -99,4 +104,5 @@ def _identified(model: Any, targets: list[tuple[str, ...]]) -> Graph:
         if len(edges) > 1:
             heads[frozenset(cause for cause, _ in edges)].append(edges[0][1])
     essential = model.graph.cpdag([*targets, *heads.values()])
-    return Graph.from_marks(essential.marks, essential.nodes)
+    oriented = Rules.of(knowledge, essential.nodes).orient(Pattern.of(essential.to_numpy() > 0))
+    return Graph.from_numpy(oriented.adjacency(), essential.nodes)

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from jgscm.discovery.gaussian import edge_costs
 from jgscm.gaussian.score import GaussianScore
+from jgscm.graph.knowledge import Rules
 from jgscm.graph.marks import reachable
 
 Block = frozenset[int]
@@ -92,13 +94,13 @@ _PHASES = (
 )
 
 
-def greedy_families(score: GaussianScore) -> list[list[list[int]]]:
+def greedy_families(score: GaussianScore, rules: Rules) -> list[list[list[int]]]:
     """From the empty graph to one that none of the moves improves."""
-    state = _State(len(score.names))
+    state, costs = _State(len(score.names)), edge_costs(score, rules)
 
     @functools.lru_cache(maxsize=2**18)
     def local(node: int, family: Blocks) -> float:
-        return score.family(node, list(map(sorted, family)))
+        return score.family(node, list(map(sorted, family))) - costs[list(itertools.chain(*family)), node].sum()
 
     def gain(change: Change) -> float:
         return sum(local(node, family) - local(node, state.families[node]) for node, family in change.items())

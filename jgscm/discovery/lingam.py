@@ -112,7 +112,7 @@ def _warn_of_gaussian_noise(model: ColoredDAG, columns: np.ndarray) -> None:
     normal = noises.shape[1] / 6 * ((squares * noises).mean(1) ** 2 + ((squares**2).mean(1) - 3) ** 2 / 4) < _NORMAL
     if unsupported := sorted((a, b) for a, b in model.graph.directed_edges if normal[index(a)] and normal[index(b)]):
         warnings.warn(
-            f"The noise looks Gaussian at both ends of {len(unsupported)} edges, such as {' -> '.join(unsupported[0])}, "
-            "so LiNGAM may be guessing their directions. The default method leaves such edges undirected.",
+            f"The noise looks Gaussian at both ends of {len(unsupported)} edges, such as "
+            f"{' -> '.join(unsupported[0])}, so LiNGAM may be guessing their directions. Use the default method.",
             stacklevel=4,
         )

@@ -5,13 +5,17 @@ import dataclasses
 import math
 
 from jgscm.discovery.checks import check_counts
-from jgscm.discovery.equivalence import pruned
+from jgscm.discovery.equivalence import polished
 from jgscm.discovery.methods import ScoreMethod
 from jgscm.discovery.permutations.climber import Climber
 from jgscm.discovery.progress import progress
 from jgscm.discovery.scores import LocalScore
 from jgscm.graph.knowledge import Rules
 from jgscm.graph.pattern import Pattern
+
+_SLACK = 3  # a variable slides on until that has cost about as much as so many edges
+_PATIENCE = 10  # rounds without a gain, each with a restart for each edge
+_MOST_ROUNDS = 50
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,20 +38,27 @@ class OrderSearch(ScoreMethod):
         check_counts(restarts=self.restarts, seed=self.seed)
 
     def best_dag(self, score: LocalScore, rules: Rules) -> Pattern:
-        import os
-
-        slack = float(os.environ.get("SL", 6)) * math.log(score.rows)
+        slack = _SLACK * math.log(score.rows) * max(1, (self.penalty or 0) / 2)
         with progress("OrderSearch") as report:
             climber = Climber(score, rules, self.seed, report)
             climber.slide(slack)
-            quiet = 0
-            while quiet < int(os.environ.get("Q", 3)):
-                quiet = (
-                    0
-                    if climber.restart(climber._parent_counts().sum(), slack, "", int(os.environ.get("K", 3)))
-                    else quiet + 1
-                )
-            return pruned(score, rules, climber.dag(), report)
+            climber.tuck(1)
+            if self.restarts is None:
+                _restart_while_it_helps(climber, slack, len(score.names))
+            else:
+                climber.restart(self.restarts, slack, "restarting")
+            climber.slide()
+            return polished(score, rules, climber.dag(), report)
+
+
+def _restart_while_it_helps(climber: Climber, slack: float, size: int) -> None:
+    fruitless = 0
+    for done in range(_MOST_ROUNDS):
+        edges = climber.edges()
+        # A restart costs more in a dense graph, and also moves more of it.
+        if fruitless >= max(1, round(_PATIENCE * min(1, 2 * size / max(edges, 1)) ** 1.5)):
+            return
+        fruitless = 0 if climber.restart(max(size, edges), slack, f"round {done + 1} of restarts") else fruitless + 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,7 +71,7 @@ class _Multistart(ScoreMethod):
         check_counts(restarts=self.restarts, seed=self.seed)
 
     @abc.abstractmethod
-    def _climb(self, climber: Climber) -> None: ...
+    def _climb(self, climber: Climber, score: LocalScore) -> None: ...
 
     def best_dag(self, score: LocalScore, rules: Rules) -> Pattern:
         with progress(type(self).__name__) as report:
@@ -68,15 +79,15 @@ class _Multistart(ScoreMethod):
             for start in range(1 + (self.restarts or 0)):
                 if start:
                     climber.shuffle()
-                self._climb(climber)
+                self._climb(climber, score)
                 if climber.value() > highest + score.tolerance:
                     best, highest = climber.dag(), climber.value()
-            return pruned(score, rules, best, report)
+            return polished(score, rules, best, report)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BOSS(_Multistart):
-    """Moves each variable to its best place until none moves, and ends with the backward phase of GES (Andrews et al.).
+    """Moves each variable to its best place until none moves (Andrews et al.), then deletes and turns edges as in GIES.
 
     Interventions may be hard or soft. It takes the arguments of `ScoreMethod`, and these:
 
@@ -85,7 +96,7 @@ class BOSS(_Multistart):
         seed: Of those orders, and of the sequence in which variables move.
     """
 
-    def _climb(self, climber: Climber) -> None:
+    def _climb(self, climber: Climber, score: LocalScore) -> None:
         climber.slide()
 
 
@@ -93,7 +104,8 @@ class BOSS(_Multistart):
 class GRaSP(_Multistart):
     """Tucks edges, depth first through ties, until no chain of tucks gains (Lam et al.). It ends as `BOSS` does.
 
-    Interventions may be hard or soft. It takes the arguments of `BOSS`, and this:
+    Interventions may be hard or soft. They break the ties that tucks rely on, so with them it reinserts variables too.
+    It takes the arguments of `BOSS`, and this:
 
     Args:
         depth: The length of a chain. Its first tuck may be of any edge, and the others of covered ones.
@@ -105,5 +117,7 @@ class GRaSP(_Multistart):
         super().__post_init__()
         check_counts(1, depth=self.depth)
 
-    def _climb(self, climber: Climber) -> None:
+    def _climb(self, climber: Climber, score: LocalScore) -> None:
         climber.tuck(self.depth)
+        while score.design.targeted().any() and climber.slide():
+            climber.tuck(self.depth)

@@ -3,8 +3,10 @@
 import numpy as np
 
 from jgscm.discovery.families import PLAIN, TOLERANCE, family_type
+from jgscm.discovery.gaussian import edge_costs
 from jgscm.discovery.reinsertion import ACTIVE, BEST, SCRATCH, STAY, TOUCHED, relocate
 from jgscm.gaussian.score import GaussianScore
+from jgscm.graph.knowledge import Rules
 
 _FIRST_CAPACITY = 48
 _EFFORT = 4e7  # restarts times squared edges, to which the time of a search with blocks is proportional
@@ -16,11 +18,13 @@ class Orders:
 
     Args:
         score: What is maximised.
+        rules: Background knowledge.
         order: Where to start.
         seed: Of the random perturbations.
     """
 
-    def __init__(self, score: GaussianScore, order: np.ndarray, seed: int) -> None:
+    def __init__(self, score: GaussianScore, rules: Rules, order: np.ndarray, seed: int) -> None:
+        order, self._covariances = rules.sort(order), np.stack([*score.covariances, edge_costs(score, rules).T])
         self._score, self._random = score, np.random.default_rng(seed)
         self._size = size = len(order)
         # Random choices go by rank in the first order, so that they do not depend on the order of the columns.
@@ -80,7 +84,7 @@ class Orders:
     def _move(self, rule: int, nodes: np.ndarray, goals: np.ndarray | int) -> None:
         moves = np.empty((len(nodes), 2), np.int64)
         moves[:, 0], moves[:, 1] = nodes, goals
-        state = self._records, self._score.covariances, self._order, self._position, self._flags
+        state = self._records, self._covariances, self._order, self._position, self._flags
         for start in range(0, len(moves), _MOVES_PER_CALL):
             relocate(*state, rule, moves[start : start + _MOVES_PER_CALL])
 

@@ -6,13 +6,14 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from jgscm.discovery.compilation import entry_point
-from jgscm.discovery.subsets import best_parent_sets
+from jgscm.discovery.subsets import best_parent_sets, permitted
 from jgscm.gaussian.score import GaussianScore
+from jgscm.graph.knowledge import Rules
 
 _BITS = 4  # of a variable's block number in the code of a partition
 
 
-def best_families(score: GaussianScore, smallest: int) -> list[list[list[int]]]:
+def best_families(score: GaussianScore, rules: Rules, smallest: int) -> list[list[list[int]]]:
     """The families of the best DAG whose blocks have `smallest` parents or more."""
     size = len(score.names)
     members = (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(float)
@@ -21,17 +22,18 @@ def best_families(score: GaussianScore, smallest: int) -> list[list[list[int]]]:
     scores, codes = np.empty((size, 2**size)), np.zeros((size, 2**size), np.int64)
     for node in range(size):
         covariance = score.covariances[score.pool[node]]
-        candidates = [i for i in range(size) if i != node and covariance[i, i] > 0]
+        candidates = [i for i in range(size) if rules.allowed[i, node] and covariance[i, i] > 0]
         sums = members @ covariance
         keys = np.full(2**size, np.inf)
         # Scores rank as variance · growth^blocks, which takes no logarithm.
         growth = np.exp(min(2 * score.price / score.rows[node], 100))
-        floor = score.variance(node, [[i] for i in candidates])
+        # With required parents, a subset that scores better may be of no use, so no branch may end early.
+        floor = 0.0 if rules.required[:, node].any() else score.variance(node, [[i] for i in candidates])
         tables = sums, (sums * members).sum(1), np.where(sizes >= smallest, digits, 0)
         allowed = sum(1 << i for i in candidates)
         keys[0] = covariance[node, node]
         _enumerate(*tables, node, allowed, growth, floor, keys, codes[node], *_stack(size))
-        scores[node] = score.local(node, keys, 0) - score.edge_price * sizes
+        scores[node] = permitted(score.local(node, keys, 0) - score.edge_price * sizes, rules, node)
     families = []
     for node, parents in enumerate(best_parent_sets(scores)):
         labels = codes[node, parents] >> _BITS * np.arange(size) & 2**_BITS - 1

@@ -47,7 +47,7 @@ class PC(ConstraintMethod):
                 report,
             )
             possible, kept = rules.allowed | rules.allowed.T, rules.required | rules.required.T
-            adjacent = separations.thin(possible, kept, lambda adjacent: adjacent, self.depth)
+            adjacent = separations.thin(possible, kept, lambda adjacent, _: adjacent, self.depth)
             separations.reconsider(adjacent, adjacent, self.depth)
         place = np.argsort(ranking)
         adjacency = _oriented(adjacent, separations, rules).adjacency()[np.ix_(place, place)]

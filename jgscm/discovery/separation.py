@@ -11,6 +11,8 @@ from jgscm.graph.pattern import masks_of, members
 
 Test = Callable[[np.ndarray], np.ndarray]
 """From rows (a, b, *given) to p-values."""
+Candidates = Callable[[np.ndarray, int], np.ndarray]
+"""From the adjacencies so far and the size of the sets, to what each variable may be conditioned on."""
 
 MOST_BATCHES = 2**13
 _RIVAL_SIZE = 3
@@ -35,15 +37,10 @@ class Separations:
         pair = min(a, b) * len(self._p_values) + max(a, b)
         return self._sets.get(pair, []) if self.p_value(a, b) > self._alpha else None
 
-    def thin(
-        self, adjacent: np.ndarray, kept: np.ndarray, candidates: Callable[[np.ndarray], np.ndarray], depth: int | None
-    ) -> np.ndarray:
-        """Removes the edges, other than those `kept`, that sets of growing size separate.
-
-        `candidates` gives, for the graph at the start of each size, what each variable may be conditioned on.
-        """
+    def thin(self, adjacent: np.ndarray, kept: np.ndarray, candidates: Candidates, depth: int | None) -> np.ndarray:
+        """Removes the edges, other than those `kept`, that sets of growing size separate."""
         for size in itertools.count() if depth is None else range(depth + 1):
-            if not self.try_sets(adjacent & ~kept, candidates(adjacent), size):
+            if not self.try_sets(adjacent & ~kept, candidates(adjacent, size), size):
                 break
             adjacent = adjacent & (np.maximum(self._p_values, self._p_values.T) <= self._alpha)
         return adjacent

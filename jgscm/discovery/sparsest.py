@@ -16,6 +16,7 @@ from jgscm.discovery.progress import progress
 from jgscm.discovery.result import Discovery
 from jgscm.gaussian.moments import Design
 from jgscm.graph.knowledge import Rules
+from jgscm.graph.orientation import topological_order
 from jgscm.graph.pattern import Pattern, mask_of, masks_of, members
 
 Parents = tuple[int, ...]
@@ -34,7 +35,8 @@ class GreedySP(ConstraintMethod):
     Args:
         depth: The length of a chain of reversals. The default has no bound, but a search that has seen 2,000 graphs
             without finding a better one ends.
-        restarts: The number of further searches. Each starts from a minimum-degree order, with random ties.
+        restarts: The number of further searches. They start from minimum-degree orders with random ties, after
+            the first orders of `OrderSearch` if the test is Fisher's z.
         seed: Of those ties.
     """
 
@@ -56,8 +58,13 @@ class GreedySP(ConstraintMethod):
         design = Design(tests.names, tuple(tests.settings))  # pyright: ignore[reportArgumentType]
         search = _Search(tests, rules, self.alpha, random.Random(int(self.seed)))
         with progress(type(self).__name__) as report:
-            ends = [search.descend(search.start(), self.depth, report) for _ in range(1 + (self.restarts or 0))]
-        dag = Pattern.from_parents([members(parents) for parents in min(ends, key=search.cost)])
+            starts = itertools.chain(reversed(tests.first_orders()), iter(search.minimum_degree_order, None))
+            ends = [
+                search.descend(search.i_map(order), self.depth, report)
+                for order in itertools.islice(starts, 1 + (self.restarts or 0))
+            ]
+            best = search.mend(min(ends, key=search.cost), self.depth, report)
+        dag = Pattern.from_parents(list(map(members, best)))
         return Discovery(class_of(dag, design, rules), shifts=shifts_of(tests, dag))
 
 
@@ -86,9 +93,8 @@ class _Search:
             if targets
         }
         self._targeted = mask_of(node for targets in self._experiments.values() for node in members(targets))
-        self._needed, self._invariant, self._contradicted = (
-            functools.lru_cache(2**18)(method) for method in (self._needed, self._invariant, self._contradicted)
-        )
+        for method in (self._needed, self._invariant, self._contradicted):
+            setattr(self, method.__name__, functools.lru_cache(2**18)(method))
         everyone = (1 << len(self._ranking)) - 1
         self._blankets = [self._dependent(node, everyone ^ 1 << node) for node in range(len(self._ranking))]
 
@@ -109,8 +115,8 @@ class _Search:
         query = np.array([[node, *members(given)]])
         return bool(self._tests.invariant(self._tests.observational, (position,), query)[0] > self._alpha)
 
-    def start(self) -> Parents:
-        """The I-map of an order in which the variable with the fewest neighbours left goes last."""
+    def minimum_degree_order(self) -> list[int]:
+        """An order in which the variable with the fewest neighbours left goes last."""
         around, left, order = list(self._blankets), list(self._ranking), []
         for node in left:
             for other in members(around[node]):
@@ -120,8 +126,11 @@ class _Search:
             left.remove(node)
             for other in members(around[node]):
                 around[other] = (around[other] | around[node]) & ~(1 << node | 1 << other)
+        return order[::-1]
+
+    def i_map(self, order: Any) -> Parents:
         parents, before = [0] * len(order), 0
-        for node in self._rules.sort(np.array(order[::-1])).tolist():
+        for node in self._rules.sort(np.array(order)).tolist():
             parents[node], before = self._parents(node, before), before | 1 << node
         return tuple(parents)
 
@@ -162,20 +171,28 @@ class _Search:
             return True
         return any(not any(self._invariant(at, i, given) for given in _subsets(beside_i)) for at in on_j)
 
-    def cost(self, dag: Parents) -> tuple[int, int]:
-        """The number of edges, then of contradicted ones."""
-        edges = sum(map(int.bit_count, dag))
-        if not self._targeted:
-            return edges, 0
-        pairs = [
-            (i, j)
-            for j, own in enumerate(dag)
-            for i in members(own if self._targeted >> j & 1 else own & self._targeted)
-        ]
-        around = list(dag)
+    def _contradictions(self, dag: Parents) -> list[tuple[int, int]]:
+        if not (targeted := self._targeted):
+            return []
+        pairs = [(i, j) for j in self._ranking for i in members(dag[j] if targeted >> j & 1 else dag[j] & targeted)]
+        around = [0] * len(dag)
         if any(targets.bit_count() > 1 for targets in self._experiments.values()):
             around = Pattern.from_parents(list(map(members, dag))).adjacent
-        return edges, sum(self._contradicted(i, j, around[i] & ~(1 << j), around[j] & ~(1 << i)) for i, j in pairs)
+        return [(i, j) for i, j in pairs if self._contradicted(i, j, around[i] & ~(1 << j), around[j] & ~(1 << i))]
+
+    def cost(self, dag: Parents) -> tuple[int, int]:
+        """The number of edges, then of contradicted ones."""
+        return sum(map(int.bit_count, dag)), len(self._contradictions(dag))
+
+    def mend(self, dag: Parents, depth: int | None, report: Callable[[str], None]) -> Parents:
+        """Tries to turn each contradicted edge. One weak dependence that a test missed can leave it uncovered."""
+        for i, j in sorted(self._contradictions(dag), key=lambda edge: (self._rank[edge[0]], self._rank[edge[1]])):
+            arrows = Pattern.from_parents(list(map(members, dag))).adjacency()
+            arrows[i, j], arrows[j, i] = False, True
+            order = np.array(self._ranking)[topological_order(arrows[np.ix_(self._ranking, self._ranking)])]
+            if len(order) == len(dag):
+                dag = min(dag, self.descend(self.i_map(order), depth, report), key=self.cost)
+        return dag
 
     def descend(self, dag: Parents, depth: int | None, report: Callable[[str], None]) -> Parents:
         least, seen, stack = self.cost(dag), {dag}, [(dag, 0)]

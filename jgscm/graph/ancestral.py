@@ -78,9 +78,9 @@ class Orienter:
         into = [a for a in self._around[b] if marks[a, b] == ARROW]
         if any(self._passes(a, b, c) for a in into):  # R1
             self.direct(b, c)
-        elif any(marks[c, a] == ARROW and TAIL in (marks[a, c], marks[b, a]) for a in into) or any(
-            self._passes(a, c, d) for a, d in itertools.combinations((a for a in into if marks[a, c]), 2)
-        ):  # R2
+        if any(marks[c, a] == ARROW and TAIL in (marks[a, c], marks[b, a]) for a in into):  # R2
+            self.head(c, b)
+        if any(self._passes(a, c, d) for a, d in itertools.combinations((a for a in into if marks[a, c]), 2)):  # R3
             self.head(c, b)
 
     def _discriminating_paths(self, b: int, c: int) -> None:  # R4

@@ -169,7 +169,6 @@ def test_one_and_two_columns(method):
         (DATA.assign(x4=DATA.x4.shift()), "'x4' is empty"),
         (DATA[:5], "more than the 5 usable rows"),
         ((DATA > 0).astype(int), "may stand for categories"),
-        ([(DATA, []), Setting(DATA, "x1", "soft")], "soft"),
     ],
 )
 def test_unusable_data_is_named(method, data, message):
@@ -185,3 +184,9 @@ def test_limits_and_bad_options_are_refused_at_once():
             GECS(**{name: value})
     with pytest.raises(TypeError, match=r"GECS\(\)"):
         discover(DATA, GECS)
+
+
+@pytest.mark.parametrize("method", [GECS(), EqualVariance()], ids=str)
+def test_soft_interventions_are_refused(method):
+    with pytest.raises(ValueError, match="soft"):
+        discover([(DATA, []), Setting(DATA, "x1", "soft")], method)

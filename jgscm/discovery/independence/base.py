@@ -10,6 +10,11 @@ Group = tuple[int, ...]
 """The positions of some settings, whose rows are pooled."""
 
 
+def ranked(names: Sequence[str], strengths: np.ndarray) -> np.ndarray:
+    """The variables by falling strength, and by name where that differs only by rounding."""
+    return np.lexsort((np.array(names), -strengths.astype(np.float32)))
+
+
 class Tests(abc.ABC):
     """Batches of tests on one data set. Variables are positions in `names`, and results are p-values.
 
@@ -41,6 +46,9 @@ class Tests(abc.ABC):
             return np.zeros(1)
         return np.bincount(pairs[:, 0], -np.log(self.independent(group, pairs) + 1e-300))
 
+    def first_orders(self) -> list[np.ndarray]:
+        """Promising causal orders, if this kind of data suggests any."""
+        return []
+
     def ranking(self, group: Group) -> np.ndarray:
-        """The variables by falling strength, and then by name."""
-        return np.lexsort((self.names, -self.strengths(group).astype(np.float32)))
+        return ranked(self.names, self.strengths(group))

@@ -10,6 +10,7 @@ from scipy import special
 
 from jgscm.data.settings import Dataset, Setting
 from jgscm.discovery.independence.base import Group, Tests
+from jgscm.discovery.permutations.elimination import first_orders
 from jgscm.gaussian.conditioning import conditional_covariances
 from jgscm.gaussian.moments import Moments, are_moments, require_independent
 from jgscm.gaussian.score import concrete_moments
@@ -47,6 +48,10 @@ class MomentTests(Tests):
 
     def strengths(self, group: Group) -> np.ndarray:
         return (self._correlation(group)[1] ** 2).sum(0)
+
+    def first_orders(self) -> list[np.ndarray]:
+        rows, correlation = self._correlation(self.observational)
+        return first_orders(Moments(correlation, rows), np.log(rows))
 
     def independent(self, group: Group, queries: np.ndarray) -> np.ndarray:
         rows, correlation = self._correlation(group)

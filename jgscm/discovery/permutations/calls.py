@@ -3,13 +3,18 @@
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+
+intrinsic: Any = extending.intrinsic  # its stubs keep the typing context as an argument
 
 
 @intrinsic
 def call_compiled(_: Any, address: Any, context: Any, node: Any, parents: Any, count: Any, changes: Any) -> Any:
-    """`double score(void *context, int64 node, int32 *parents, int64 count, double *changes, int64 exact)`."""
+    """`double score(void *context, int64 node, int32 *parents, int64 count, double *changes, int64 exact)`.
+
+    It returns `LocalScore.local` and writes `toggles` to `changes`, of which only the gains need be exact here.
+    """
 
     def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word, pointer = ir.IntType(64), cgutils.voidptr_t

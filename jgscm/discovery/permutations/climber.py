@@ -18,7 +18,7 @@ _NODES_PER_CALL = 64
 
 
 class Climber:
-    """Starts from `order`, or from the score's own first order, and changes in place.
+    """Starts from `order`, or from the best of the score's first orders, and changes in place.
 
     Random choices go by rank in the first order, so that they do not depend on the order of the columns.
     """
@@ -27,7 +27,8 @@ class Climber:
         self, score: LocalScore, rules: Rules, seed: int, report: Callable[[str], None], order: Any = None
     ) -> None:
         self._score, self._rules, self._report, self._random = score, rules, report, np.random.default_rng(seed)
-        self._ranked = rules.sort(score.first_order() if order is None else order)
+        starts = [rules.sort(start) for start in (score.first_orders() if order is None else [order])]
+        self._ranked = starts[0]
         size = len(self._ranked)
         self._state = State(
             self._ranked.astype(np.int32),
@@ -38,7 +39,14 @@ class Climber:
             np.zeros((1, (size + 63) // 64), np.int64),
         )
         self._capacity = max(CAPACITY, 1 << (32 * size).bit_length())
-        self._load(rules.required.T.copy())
+        values = list(map(self._start, starts))
+        if (best := int(np.argmax(np.array(values) > max(values) - score.tolerance))) < len(starts) - 1:
+            self._start(starts[best])
+
+    def _start(self, order: np.ndarray) -> float:
+        self._state.order[:] = order
+        self._load(self._rules.required.T.copy())
+        return self.value()
 
     def _load(self, arrows: np.ndarray) -> None:
         """Goes on with an empty memo."""
@@ -68,6 +76,9 @@ class Climber:
         entries = self._memo.entries[self._state.family]
         return entries["wishes"] - entries["start"]
 
+    def edges(self) -> int:
+        return int(self._parent_counts().sum())
+
     def dag(self) -> Pattern:
         entries, variables = self._memo.entries[self._state.family].tolist(), self._memo.items["variable"]
         return Pattern.from_parents([variables[start:wishes].tolist() for _, _, start, wishes, *_ in entries])
@@ -77,13 +88,14 @@ class Climber:
 
     def shuffle(self) -> None:
         """Starts anew from a random order."""
-        self._state.order[:] = self._rules.sort(self._random.permutation(self._ranked))
-        self._load(self._rules.required.T.copy())
+        self._start(self._rules.sort(self._random.permutation(self._ranked)))
 
-    def slide(self, slack: float = math.inf) -> None:
-        """Moves each variable to its best place, until a sweep gains nothing."""
+    def slide(self, slack: float = math.inf) -> bool:
+        """Moves each variable to its best place, until a sweep gains nothing. Returns whether any did gain."""
+        gained = False
         while self._run(climbs.slides, self._random.permutation(self._ranked), slack, step="reinserting"):
-            pass
+            gained = True
+        return gained
 
     def tuck(self, depth: int) -> None:
         """Follows chains of up to `depth` tucks, until none gains."""
@@ -91,9 +103,7 @@ class Climber:
         while self._run(climbs.tucks, self._random.permutation(self._ranked), saved, visited, step="tucking"):
             pass
 
-    def restart(self, count: int, slack: float, step: str, kicks: int = 3) -> float:
-        """Perturbs the order near so many random edges, climbs after each, and returns the gain."""
-        if not (heads := self._ranked.repeat(self._parent_counts()[self._ranked])).size:
-            return 0.0
-        saved = np.zeros((1, 5, len(self._ranked)), np.int32)
-        return self._run(climbs.restarts, self._random.choice(heads, count), saved, slack, kicks, step=step)
+    def restart(self, count: int, slack: float, step: str) -> float:
+        """Perturbs the order so many times, mostly where it has many edges, climbs after each, and returns the gain."""
+        nodes = self._random.choice(self._ranked.repeat(1 + self._parent_counts()[self._ranked]), count)
+        return self._run(climbs.restarts, nodes, np.zeros((1, 5, len(self._ranked)), np.int32), slack, step=step)

@@ -11,6 +11,9 @@ from jgscm.discovery.permutations.memo import enter, follow
 from jgscm.discovery.permutations.moves import draw, slide, tuck
 
 ORDER, FAMILY, SEEN, QUEUE, QUEUED = range(5)
+"""The rows of each level of `saved`: a state to return to, and the bookkeeping of the search that goes on from it."""
+
+_MOST_TUCKS = 5
 
 
 @kernel
@@ -24,6 +27,15 @@ def _restore(state: Any, saved: Any, row: int) -> None:
     for i in range(len(state.order)):
         state.order[i], state.family[i] = saved[row, ORDER, i], saved[row, FAMILY, i]
         state.position[state.order[i]] = 2 * i
+
+
+@kernel
+def _gain(memo: Any, state: Any, former: Any) -> float:
+    gain = 0.0
+    for node in range(len(former)):
+        if state.family[node] != former[node]:
+            gain += memo.entries[state.family[node]].score - memo.entries[former[node]].score
+    return gain
 
 
 @kernel
@@ -49,25 +61,32 @@ def _wake(memo: Any, state: Any, work: Any, waiting: int) -> int:
 
 
 @kernel
-def _kick(memo: Any, state: Any, node: int, kicks: int) -> None:
-    """Turns a few edges round, each close to the last."""
-    for _ in range(1 + draw(state.random, kicks)):
-        start, count = _parents(memo, integer(state.family[node]))
-        if not count:
-            return
-        cause = integer(memo.items[start + draw(state.random, count)].variable)
-        tuck(memo, state, cause, node)
-        node = cause if draw(state.random, integer(2)) else node
+def _kick(memo: Any, state: Any, node: int) -> None:
+    """Turns a few edges round, or lets a variable have a later one that it would gain from, each close to the last."""
+    for _ in range(1 + draw(state.random, integer(_MOST_TUCKS))):
+        entry = memo.entries[state.family[node]]
+        first, end = (entry.start, entry.wishes) if draw(state.random, integer(3)) else (entry.wishes, entry.end)
+        # Random priorities go by place, since the items are in the order of the columns.
+        other, highest, salt = node, -1, 2 * draw(state.random, integer(2**30)) + 1
+        for i in range(first, end):
+            priority = (state.position[memo.items[i].variable] + salt) ** 2 * salt >> 20 & 0xFFFF
+            if priority > highest:
+                other, highest = integer(memo.items[i].variable), priority
+        if state.position[other] < state.position[node]:
+            tuck(memo, state, other, node)
+        elif other != node:
+            tuck(memo, state, node, other)
+        node = other if draw(state.random, integer(2)) else node
 
 
 @kernel
-def _restart(memo: Any, state: Any, saved: Any, node: int, slack: float, kicks: int) -> float:
+def _restart(memo: Any, state: Any, saved: Any, node: int, slack: float) -> float:
     """Perturbs the order near `node` and climbs from there. The result is kept unless it is worse."""
     work, tolerance = saved[0], memo.header[0].tolerance
     _save(state, saved, integer(0))
     for i in range(len(state.order)):
         work[SEEN, i], work[QUEUED, i] = state.family[i], 0
-    _kick(memo, state, node, kicks)
+    _kick(memo, state, node)
     waiting = _wake(memo, state, work, integer(0))
     while waiting:
         pick, waiting = draw(state.random, waiting), waiting - 1
@@ -76,10 +95,7 @@ def _restart(memo: Any, state: Any, saved: Any, node: int, slack: float, kicks: 
         if slide(memo, state, node, slack):
             waiting = _wake(memo, state, work, waiting)
         work[QUEUED, node] = 0
-    gain = 0.0
-    for i in range(len(state.order)):
-        if state.family[i] != work[FAMILY, i]:
-            gain += memo.entries[state.family[i]].score - memo.entries[work[FAMILY, i]].score
+    gain = _gain(memo, state, work[FAMILY])
     if gain < -tolerance:
         _restore(state, saved, integer(0))
     return gain if gain > tolerance else 0.0
@@ -116,9 +132,9 @@ def _explore(memo: Any, state: Any, saved: Any, visited: Any, node: int) -> floa
                 _restore(state, saved, max(depth, 0))
             continue
         saved[depth, QUEUED, 0], cause = slot + 1, integer(memo.items[start + slot].variable)
-        if depth and not _is_covered(memo, state, cause, effect):
+        if (depth and not _is_covered(memo, state, cause, effect)) or not tuck(memo, state, cause, effect):
             continue
-        gain = tuck(memo, state, cause, effect)
+        gain = _gain(memo, state, saved[0, FAMILY])
         if gain > tolerance:
             return gain
         if gain > -tolerance and depth + 1 < len(saved):
@@ -155,10 +171,10 @@ def _compiled(version: int) -> tuple[Any, ...]:
         return gain
 
     @entry_point
-    def restarts(memo: Any, state: Any, nodes: Any, saved: Any, slack: float, kicks: int) -> float:
+    def restarts(memo: Any, state: Any, nodes: Any, saved: Any, slack: float) -> float:
         gain = 0.0 * version
         for node in nodes:
-            gain += _restart(memo, state, saved, node, slack, kicks)
+            gain += _restart(memo, state, saved, node, slack)
         return gain
 
     @entry_point

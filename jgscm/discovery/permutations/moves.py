@@ -80,11 +80,8 @@ def slide(memo: Any, state: Any, node: int, slack: float) -> float:
 
 
 @kernel
-def tuck(memo: Any, state: Any, cause: int, effect: int) -> float:
-    """Moves `effect`, with its ancestors that follow `cause`, to just before `cause`, and returns the gain.
-
-    If a required edge is in the way, nothing moves and the gain is −∞.
-    """
+def tuck(memo: Any, state: Any, cause: int, effect: int) -> bool:
+    """Moves `effect`, with its ancestors that follow `cause`, to just before `cause`, unless an edge is required."""
     order, position, family, moved, entries = state.order, state.position, state.family, state.moved, memo.entries
     first, last = position[cause] >> 1, position[effect] >> 1
     for word in range(moved.shape[1]):
@@ -95,7 +92,7 @@ def tuck(memo: Any, state: Any, cause: int, effect: int) -> float:
         node = integer(order[place])
         if concerns(moved, zero, node):
             if memo.rules[node, cause] == REQUIRED:
-                return -np.inf
+                return False
             state.events[count, PLACE], count = node, count + 1
             for i in range(entries[family[node]].start, entries[family[node]].wishes):
                 parent = memo.items[i].variable
@@ -107,7 +104,6 @@ def tuck(memo: Any, state: Any, cause: int, effect: int) -> float:
             order[free], free = order[place], free - 1
     for i in range(count):
         order[free - i], position[state.events[i, PLACE]] = state.events[i, PLACE], 2 * (free - i)
-    gain = 0.0
     for place in range(first, last + 1):
         node = integer(order[place])
         before, touched = integer(family[node]), False
@@ -115,5 +111,4 @@ def tuck(memo: Any, state: Any, cause: int, effect: int) -> float:
             touched |= memo.interests[before, word] & moved[0, word] != 0
         if touched or concerns(memo.interests, before, cause):
             family[node] = follow(memo, node, before, position)
-            gain += entries[family[node]].score - entries[before].score
-    return gain
+    return True

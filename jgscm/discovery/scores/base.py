@@ -2,10 +2,10 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from jgscm.discovery.independence.base import Tests, ranked
 from jgscm.gaussian.moments import Design
 from jgscm.graph.pattern import members
 
@@ -18,7 +18,7 @@ class LocalScore(abc.ABC):
     Attributes:
         rows: The number of observations.
         most_for_exact: The number of variables up to which `table` is affordable.
-        compiled: The address of a C function that does the work of `toggles`, and its context; see `memo`.
+        compiled: The address of a C function that does the work of `toggles`, and its context: see `call_compiled`.
     """
 
     design: Design
@@ -52,13 +52,13 @@ class LocalScore(abc.ABC):
     def total(self, parents: Sequence[Sequence[int]]) -> float:
         return float(sum(self.local(node, own) for node, own in enumerate(parents)))
 
-    def first_order(self) -> np.ndarray:
-        """Where a search over orders starts, whatever the order of the columns: the most connected come first."""
+    def first_orders(self) -> list[np.ndarray]:
+        """Where a search over orders may start, whatever the order of the columns: the most connected come first."""
         gains = np.array([self.toggles(node, []).clip(0).sum() for node in range(len(self.names))])
-        return np.lexsort((self.names, -gains.astype(np.float32)))
+        return [ranked(self.names, gains)]
 
-    def tests(self) -> Any:
-        """The `Tests` that go with this score, if there are any."""
+    def tests(self) -> Tests | None:
+        """The tests that go with this score, if there are any."""
         return None
 
 

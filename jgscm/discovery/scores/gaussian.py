@@ -8,13 +8,14 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.np.numpy_support import carray
 
 from jgscm.discovery.checks import check_penalty
 from jgscm.discovery.independence.gaussian import MomentTests
+from jgscm.discovery.permutations.elimination import first_orders
 from jgscm.discovery.scores.base import LocalScore, with_node
 from jgscm.gaussian.conditioning import NEGLIGIBLE, log_determinants
 from jgscm.gaussian.moments import Moments
-from jgscm.gaussian.ordering import correlated_order
 from jgscm.gaussian.score import concrete_moments, pooled_mechanisms
 
 
@@ -70,8 +71,8 @@ class MomentScore(LocalScore):
             values -= rows / 2 * self._determinants(int(pool))
         return with_node(values, node) - terms[:, 2].sum() / 2 * (math.log(2 * math.pi) + 1)
 
-    def first_order(self) -> np.ndarray:
-        return correlated_order(self.moments)
+    def first_orders(self) -> list[np.ndarray]:
+        return first_orders(self.moments, self._price)
 
     def tests(self) -> MomentTests:
         return MomentTests(self.design.settings, self.moments)
@@ -85,18 +86,22 @@ def _compiled() -> Any:
 
 
 def _score(context: Any, node: int, parents: Any, count: int, changes: Any, exact: int) -> float:
-    """Prices every toggle from W = L⁻¹ Σ[parents, :], where L is the Cholesky factor of Σ[parents, parents]."""
-    size, price, mechanisms = numba.carray(context, 3, np.float64)
+    """Prices every toggle from W = L⁻¹ Σ[parents, :], where L is the Cholesky factor of Σ[parents, parents].
+
+    `context` has the number of variables, the price of a parameter and the number of mechanisms; then where each
+    variable's mechanisms start; then each mechanism's variable, pool and rows; and then each pool's covariance.
+    """
+    size, price, mechanisms = carray(context, 3, np.float64)
     size, first = int(size), int(size + 4 + 3 * mechanisms)
-    starts = numba.carray(context, size + 4, np.float64)[3:]
-    parents, changes = numba.carray(parents, count, np.int32), numba.carray(changes, size, np.float64)
+    starts = carray(context, size + 4, np.float64)[3:]
+    parents, changes = carray(parents, count, np.int32), carray(changes, size, np.float64)
     work, inverse = np.empty((count + 2, size)), np.empty((count + 1, count))
     rest, link, weights = work[count], work[count + 1], inverse[count]
     changes[:] = score = 0.0
     for term in range(int(starts[node]), int(starts[node + 1])):
-        _, pool, rows = numba.carray(context, first, np.float64)[size + 4 + 3 * term : size + 7 + 3 * term]
+        _, pool, rows = carray(context, first, np.float64)[size + 4 + 3 * term : size + 7 + 3 * term]
         start = first + int(pool) * size**2
-        covariance = numba.carray(context, start + size**2, np.float64)[start:]
+        covariance = carray(context, start + size**2, np.float64)[start:]
         for u in range(size):
             rest[u], link[u] = covariance[u * size + u], covariance[node * size + u]
         for i in range(count):
