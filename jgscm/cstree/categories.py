@@ -54,7 +54,7 @@ class Variable:
         """The number for each category in an array: itself if it is one, or else the next free of 0, 1, 2, …."""
         own: dict[Any, Any] = {}
         for item in self.categories:
-            if isinstance(item, numbers.Real) and abs(item) <= _EXACT and (level := np.float32(item)) not in own:
+            if isinstance(item, numbers.Real) and abs(float(item)) <= _EXACT and (level := np.float32(item)) not in own:
                 own[level] = item
         kept = {item: float(level) for level, item in own.items()}
         free = (level for level in itertools.count() if level not in own)
@@ -97,10 +97,15 @@ def categories_of(data: Any) -> dict[str, tuple[Hashable, ...]]:
     """Each column's categories, over all settings. Those of a pandas category count even if no row shows them.
 
     Raises:
-        ValueError: For an empty cell, and for a column of one value, of identifiers or of measurements.
+        ValueError: For an empty cell, and for a column of identifiers or of measurements.
     """
-    dataset = Dataset.of(data)
-    return dict(zip(dataset.names, Codes.of(dataset).categories, strict=True))
+    dataset, found = Dataset.of(data), {}
+    for name in dataset.names:
+        coded = [setting.table.categories(name) for setting in dataset.settings]
+        found[name] = tuple(dict.fromkeys(category for _, own in coded for category in own))
+        if len({own[code] for codes, own in coded for code in (codes.min(), codes.max())}) > 1:
+            Codes.of(Dataset.of(dataset, [name]))  # for its checks, which would also refuse a column of one value
+    return found
 
 
 def encoded(variables: Sequence[Variable], table: Table) -> Any:

@@ -90,13 +90,13 @@ def all_cstrees(categories: Mapping[str, Any], context_size: int = 2) -> Iterato
 
 
 def _checked(context_size: Any) -> int:
-    if not isinstance(context_size, numbers.Integral) or not 0 <= context_size <= 3:
+    if not isinstance(context_size, numbers.Integral) or not 0 <= int(context_size) <= 3:
         raise ValueError(f"`context_size` must be 0, 1, 2 or 3, but is {context_size!r}.")
     return int(context_size)
 
 
 def _space(predecessors: Any) -> Structure:
-    if isinstance(predecessors, numbers.Integral) and predecessors >= 0:
+    if isinstance(predecessors, numbers.Integral) and int(predecessors) >= 0:
         predecessors = [2] * int(predecessors)
     if not isinstance(predecessors, Iterable):
         raise ValueError(f"`predecessors` must be a count, a list of counts or a mapping, but is {predecessors!r}.")

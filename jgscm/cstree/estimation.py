@@ -14,7 +14,7 @@ from jgscm.cstree.structure import Structure
 
 
 def checked_weight(prior_weight: Any) -> float:
-    if not isinstance(prior_weight, numbers.Real) or not 0 < prior_weight < math.inf:
+    if not isinstance(prior_weight, numbers.Real) or not 0 < float(prior_weight) < math.inf:
         raise ValueError(f"`prior_weight` must be a positive number of imagined rows, but is {prior_weight!r}.")
     return float(prior_weight)
 
@@ -34,7 +34,7 @@ class PosteriorMean:
 
 
 def require_own_rows(names: Sequence[str], own: np.ndarray) -> None:
-    for node in np.flatnonzero(~own.any(1)):
+    for node in np.flatnonzero(~own.any(1)).tolist():
         raise ValueError(
             f"{names[node]!r} is a target in every setting, so no row shows its own mechanism. Add rows in "
             "which it is left alone; or, if it was randomised and is to have no parents, do not list it."

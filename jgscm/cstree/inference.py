@@ -16,6 +16,7 @@ from jgscm.cstree.categories import MISSING, namespace
 from jgscm.cstree.structure import Structure
 
 MOST_CELLS = 2**25
+_NEVER = -1e30  # the logarithm of 0, but finite, so that differences and derivatives are numbers
 _CHEAP = 2**14  # cells for one row, up to which rows with different gaps are better treated together
 
 
@@ -58,7 +59,7 @@ class Query:
 
     def _scopes(self, known: np.ndarray) -> dict[int, list[int]]:
         """For each variable whose mechanism bears on the target, the unknown members of its family."""
-        families, uses, always = {}, collections.defaultdict(list), known.all(1)
+        families, uses, always = {}, collections.defaultdict(list), np.asarray(known.all(1))
         for node in self.structure.ancestry([self.target, *np.flatnonzero(known.any(1)).tolist()], self.doses):
             parents = [] if node in self.doses else self.structure.parents[node]
             families[node] = [member for member in (*parents, node) if not always[member]]
@@ -117,25 +118,27 @@ class Query:
         return factors
 
     def _eliminate(self, scopes: Mapping[int, list[int]], steps: list[int], codes: np.ndarray) -> Any:
-        turn = {member: at for at, member in enumerate([*steps, self.target])}
+        """It works in logarithms, since the evidence of many children can underflow on both sides."""
+        xp, turn = self.xp, {member: at for at, member in enumerate([*steps, self.target])}
         buckets: list[list[_Factor]] = [[] for _ in turn]
-        for factor in self._factors(scopes, codes):
-            buckets[min(map(turn.__getitem__, factor.scope))].append(factor)
+        for scope, array in self._factors(scopes, codes):
+            logs = xp.where(array > 0, xp.log(xp.where(array > 0, array, 1.0)), _NEVER)
+            buckets[min(map(turn.__getitem__, scope))].append(_Factor(scope, logs))
         for member, bucket in zip(steps, buckets, strict=False):
-            scope, array = self._product(bucket)
-            rest = tuple(other for other in scope if other != member)
-            buckets[min(map(turn.__getitem__, rest))].append(_Factor(rest, array.sum(scope.index(member))))
+            scope, logs = self._product(bucket)
+            axis, rest = scope.index(member), tuple(other for other in scope if other != member)
+            top = logs.max(axis, keepdims=True)
+            summed = top.squeeze(axis) + xp.log(xp.exp(logs - top).sum(axis))
+            buckets[min(map(turn.__getitem__, rest))].append(_Factor(rest, xp.maximum(summed, _NEVER)))
             bucket.clear()
-        array = self._product(buckets[-1]).array
-        total = array.sum(0, keepdims=True)
-        return self.xp.broadcast_to(array / self.xp.where(total > 0, total, np.nan), (len(array), codes.shape[1])).T
+        logs = self._product(buckets[-1]).array
+        top = logs.max(0, keepdims=True)
+        weights = xp.exp(logs - top)
+        shares = xp.where(top > _NEVER / 2, weights / weights.sum(0, keepdims=True), np.nan)
+        return xp.broadcast_to(shares, (len(logs), codes.shape[1])).T
 
     def _product(self, factors: list[_Factor]) -> _Factor:
-        scope = tuple(sorted({member for factor in factors for member in factor.scope}))
-        product = self.xp.ones((1,) * (len(scope) + 1))
+        scope, logs = tuple(sorted({member for factor in factors for member in factor.scope})), 0
         for own, array in sorted(factors, key=lambda factor: factor.array.size):
-            product = product * array.reshape([self._size(member) if member in own else 1 for member in scope] + [-1])
-            # A row's scale cancels in the end, whereas a product of many small numbers would underflow.
-            top = product.max(tuple(range(len(scope))), keepdims=True)
-            product = product / self.xp.where(top > 0, top, 1)
-        return _Factor(scope, product)
+            logs = logs + array.reshape([self._size(member) if member in own else 1 for member in scope] + [-1])
+        return _Factor(scope, logs)

@@ -287,7 +287,7 @@ class CStree(eqx.Module):
             result, codes[node] = namespace(result, term).where(result == 0, 0.0, result * term), code
         if not is_traced(result) and np.isnan(result).any():
             raise ValueError(f"The condition {dict(given or {})} has probability 0.")
-        return result[()]
+        return namespace(result).asarray(result)[()]
 
     def predict_proba(self, data: Any, target: str) -> "pd.DataFrame":
         """The distribution of `target` in each row, given the row's other cells. Cells and columns may be missing.

@@ -61,16 +61,16 @@ class Chain:
         sizes, classes = np.unique(scores.sizes, return_inverse=True)
         self.order, self._context_size = order.copy(), context_size
         self._state = _State(
-            scores.starts,
-            scores.whole,
-            scores.split,
-            np.zeros((count + 1, count)),
-            *np.zeros((2, count + 1, slots + 1)),
-            *np.zeros((4, count + 1)),
-            classes,
-            np.zeros(len(sizes)),
-            sizes.astype(float),
-            float(penalty),
+            starts=scores.starts,
+            whole=scores.whole,
+            split=scores.split,
+            inside=np.zeros((count + 1, count)),
+            classes=classes,
+            counts=np.zeros(len(sizes)),
+            sizes=sizes.astype(float),
+            penalty=float(penalty),
+            **{name: np.zeros((count + 1, slots + 1)) for name in ("peaks", "sums")},
+            **{name: np.zeros(count + 1) for name in ("logs", "exponents", "factors", "weights")},
         )
         rank = np.argsort(order)
         self._state.inside[:-1] = rank < rank[:, None]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -64,21 +64,21 @@ class StageScores:
         prices = penalty * np.where(unsplit, 1, sizes[:, None])
         whole, split = np.empty(count), np.empty((count, count, starts[-1]))
         compiled = count * same.size * (rows / _BLOCK + 4 * sizes.mean()) > _WORTH_COMPILING
-        score, layout = _compiled_scores if compiled else _scores, tuple(starts.tolist())
+        score: Callable[..., Any] = _compiled_scores if compiled else _scores
         with jax.core.eval_context(), jax.enable_x64(True):
-            shared = flags, kinds.astype(np.int32), prior_weight / outcomes
+            shared: Any = flags, kinds.astype(np.int32), prior_weight / outcomes
             shared = jax.device_put(shared) if compiled else shared
             for node in range(count):
                 report(f"counting for variable {node + 1} of {count}")
                 blocks = _blocks(np.where(own[node], codes[node], -1), sizes[node], sizes[0])
-                whole[node], scores = score(*shared, *blocks, sizes[node], prior_weight, layout)
+                whole[node], scores = score(*shared, *blocks, sizes[node], prior_weight, tuple(starts.tolist()))
                 np.subtract(scores, prices, out=split[node])
                 split[node, ~allowed[:, node]] = split[node][:, ~allowed[owners, node]] = NEVER
                 if context_size == 1:
                     split[node, ~unsplit] = NEVER
         return cls(sizes, starts, whole - penalty, split)
 
-    def best_staging(self, node: int, earlier: Sequence[int]) -> list[Face]:
+    def best_staging(self, node: int, earlier: np.ndarray) -> list[Face]:
         """The closed form of the sum over stagings, with maxima in place of its sums."""
         if not len(earlier):
             return [()]
@@ -153,4 +153,4 @@ def _scores(
     return whole - rising(weight, rows), sum(levels)
 
 
-_compiled_scores = jax.jit(_scores, static_argnames="starts")
+_compiled_scores: Any = jax.jit(_scores, static_argnames="starts")

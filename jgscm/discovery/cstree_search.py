@@ -19,6 +19,7 @@ from jgscm.discovery.progress import progress
 from jgscm.discovery.result import Discovery
 from jgscm.fitting.verb import fit
 from jgscm.graph.knowledge import Knowledge, Rules
+from jgscm.model.names import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,31 +88,37 @@ class CStreeSearch:
             at for at, setting in enumerate(dataset.settings) if setting.targets and setting.kind == "soft"
         ):
             raise ValueError(f"Setting {position} is a soft intervention, and CStreeSearch takes only hard ones.")
-        categories = categories_of(dataset)
+        whole = CStree(categories := categories_of(dataset)).structure
+        codes, own = observations(whole.variables, dataset)
+        require_own_rows(whole.names, own)
+        allowed, varies = Rules.of(self.knowledge, whole.names).allowed, np.ptp(codes, axis=1) > 0
         # The kernels want the largest variables first. Names break ties, so the order of the columns does not matter.
-        names = sorted(categories, key=lambda name: (-len(categories[name]), name))
-        space = CStree({name: categories[name] for name in names}).structure
-        _check_size(space.sizes, names)
-        codes, own = observations(space.variables, dataset)
-        require_own_rows(names, own)
-        allowed = Rules.of(self.knowledge, names).allowed
+        # A column of one value explains nothing, and simply stands in front.
+        ranked = np.lexsort((np.array(whole.names), -np.array(whole.sizes)))
+        used, idle = ranked[varies[ranked]], ranked[~varies[ranked]]
+        if not len(used):
+            raise ValueError(f"Column {listing(map(repr, whole.names))} has one value, so there is nothing to learn.")
+        names, sizes = [whole.names[node] for node in used], np.array(whole.sizes)[used]
+        _check_size(sizes, names)
         penalty = math.log(max(1, len(names) - 1)) if self.stage_penalty is None else float(self.stage_penalty)
         with progress("CStreeSearch") as report:
-            options = float(self.prior_weight), penalty, self.context_size, report
-            scores = StageScores.of(codes, own, np.array(space.sizes), allowed, *options)
+            options = allowed[np.ix_(used, used)], float(self.prior_weight), penalty, self.context_size, report
+            scores = StageScores.of(codes[used], own[used], sizes, *options)
             best, orders, trace, shares = self._sample(scores, penalty, report)
         contexts = {
-            names[node]: map(space.context, scores.best_staging(node, best[:at])) for at, node in enumerate(best)
+            names[node]: [whole.context((used[k], v) for k, v in face) for face in scores.best_staging(node, best[:at])]
+            for at, node in enumerate(best)
         }
-        tree = CStree(categories, contexts, order=[names[node] for node in best])
+        tree = CStree(categories, contexts, order=[whole.names[node] for node in (*idle, *used[best])])
         model = fit(tree, dataset, method=PosteriorMean(self.prior_weight)).model
-        edges = pd.DataFrame(shares, pd.Index(names, name="cause"), pd.Index(names, name="effect"))
+        edges, labels = np.zeros(allowed.shape), pd.Index(whole.names)
+        edges[np.ix_(used, used)] = shares
         return CStreeDiscovery(
             model.graph,
             float(tree.bdeu(dataset, self.prior_weight)),
             model,
-            edge_probabilities=edges.loc[list(categories), list(categories)],
-            orders=np.array(model.graph.indices(names), np.int32)[orders],
+            edge_probabilities=pd.DataFrame(edges, labels.rename("cause"), labels.rename("effect")),
+            orders=np.hstack([np.tile(idle, (len(orders), 1)), used[orders]]),
             trace=trace,
         )
 
@@ -133,7 +140,7 @@ class CStreeSearch:
         return orders[trace.argmax()], orders[steps // 2 :], trace, shares / readings
 
 
-def _check_size(sizes: tuple[int, ...], names: list[str]) -> None:
+def _check_size(sizes: np.ndarray, names: list[str]) -> None:
     if sum(sizes) > MOST_SLOTS or len(sizes) ** 2 * sum(sizes) > MOST_SCORES:
         raise ValueError(
             f"{len(sizes):,} columns with {sum(sizes):,} categories in all are too many for CStreeSearch, which takes "

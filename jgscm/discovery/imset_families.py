@@ -49,7 +49,7 @@ class Families:
         return (float(self.values[index]) if fits.any() else -math.inf), index
 
     def rounded(self, chosen: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """The families of a DAG that is near a fractional or cyclic solution, and that no move in its order improves."""
+        """The families of a DAG near a fractional or cyclic solution, which no move in its order improves."""
         order, left, nodes, masks = [], 2**self.size - 1, self.nodes[chosen], self.masks[chosen]
         while left:
             # The next sink is the variable on which the others rely least.

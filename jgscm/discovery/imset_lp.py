@@ -4,6 +4,8 @@ import dataclasses
 import math
 from typing import Any
 
+import numpy as np
+
 from jgscm.discovery.checks import check_counts, check_positive
 from jgscm.discovery.imset_families import Families
 from jgscm.discovery.imset_program import Program
@@ -11,8 +13,11 @@ from jgscm.discovery.methods import ScoreMethod, class_of, shifts_of
 from jgscm.discovery.progress import progress
 from jgscm.discovery.result import Discovery
 from jgscm.discovery.scores import LocalScore, bind_score
+from jgscm.discovery.scores.gaussian import MomentScore
 from jgscm.graph.knowledge import Rules
 from jgscm.graph.pattern import Pattern, members
+
+_MOST_FOR_TABLES = 22
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -68,6 +73,20 @@ class ImsetLP(ScoreMethod):
     def _solve(self, score: LocalScore, rules: Rules) -> tuple[Pattern, float]:
         with progress("ImsetLP") as report:
             families = Families(score, rules, self.max_parents, report)
-            program = Program(families, 1e-6 + 10 * score.tolerance, self.time_limit or math.inf, report)
+            program = Program(
+                families, _correlation(score), 1e-4 + 10 * score.tolerance, self.time_limit or math.inf, report
+            )
             program.solve()
         return Pattern.from_parents(list(map(members, families.masks[program.best].tolist()))), program.gap
+
+
+def _correlation(score: LocalScore) -> np.ndarray | None:
+    """Of the least disturbed settings, if the data is Gaussian and tables over all sets of its columns are small."""
+    if not isinstance(score, MomentScore) or len(score.names) > _MOST_FOR_TABLES:
+        return None
+    targeted = score.design.targeted().sum(1)
+    covariance = score.moments.pooled(targeted == targeted.min())[1]
+    scales = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
+    correlation = (1 - 1e-6) * covariance / scales / scales[:, None]  # shrunk, to be invertible whatever the rows
+    np.fill_diagonal(correlation, 1)
+    return correlation

@@ -1,151 +1,157 @@
-"""The best DAG as an integer program, with cuts and variables added as they are needed.
+"""The best DAG as an integer program with a variable for each family. Cuts and variables are added as needed."""
 
-There is a variable x(j, P) for each family, and the imset is their linear image: c(A) = Σ_{j ∈ A} Σ_{P ⊇ A∖j} x(j, P).
-In a DAG the first k nodes of a set A have fewer than k parents in it, which gives the cut (A, k):
-
-    Σ_{j ∈ A} Σ_{|P ∩ A| ≥ k} x(j, P) ≤ |A| − k.
-
-For k = 1 it forbids cycles, and for k = |A| − 1 it says c(A) ≤ 1.
-"""
-
+import itertools
 import math
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
 
+from jgscm.discovery import imset_cuts
+from jgscm.discovery.imset_cuts import Cut, Solution
 from jgscm.discovery.imset_families import Families
-from jgscm.graph.orientation import find_cycle
-from jgscm.graph.pattern import mask_of
 
-Cut = tuple[int, int]
-
-_VIOLATED = 1e-4
-_CUTS_PER_ROUND = 100
-_FAMILIES_PER_ROUND = 20  # of each variable
-_DEEPEST = 4
+_CLUSTERS, _ENTROPIES, _FAMILIES = 60, 25, 30  # added in one round; the last for each variable
+_PATIENCE = 12  # rounds in which the relaxation must close a tenth of its gap
+_IDLE = 3  # rounds after which a slack cut is dropped
 
 
 class Program:
     """
+    Args:
+        correlation: That of Gaussian data, which suggests strong cuts. The result does not depend on it.
+
     Attributes:
         best: The family of each variable in the best DAG so far.
         bound: No DAG has a higher sum of values.
     """
 
-    def __init__(self, families: Families, tolerance: float, seconds: float, report: Callable[[str], None]) -> None:
-        self._families, self._tolerance, self._report = families, tolerance, report
-        self._deadline, self._cuts = time.monotonic() + seconds, list[Cut]()
+    def __init__(
+        self,
+        families: Families,
+        correlation: np.ndarray | None,
+        tolerance: float,
+        seconds: float,
+        report: Callable[[str], None],
+    ) -> None:
+        self._families, self._correlation, self._tolerance, self._report = families, correlation, tolerance, report
+        self._deadline, self._generator = time.monotonic() + seconds, np.random.default_rng(0)
+        self._cuts: dict[Cut, int] = {}  # with the number of rounds for which each has been slack
+        self._tables: dict[Any, np.ndarray] = {}
+        self._ceilings = families.values.copy()  # for each family, a bound on the DAGs that have it
         self.best, self.bound = families.rounded(families.starts[:-1], np.ones(families.size)), 0.0
 
     @property
+    def _value(self) -> float:
+        return float(self._families.values[self.best].sum())
+
+    @property
     def gap(self) -> float:
-        gap = self.bound - float(self._families.values[self.best].sum())
-        return gap if gap > self._tolerance else 0.0
+        return self.bound - self._value if self.bound - self._value > self._tolerance else 0.0
 
     def _goes_on(self) -> bool:
-        self._report(f"{len(self._cuts):,} cuts, gap {self.gap:.2f}")
+        self._report(f"the optimum is at most {self.gap:.2f} above the best so far")
         return self.gap > 0 and time.monotonic() < self._deadline
 
     def _options(self) -> dict[str, Any]:
         left = self._deadline - time.monotonic()
         return {"time_limit": max(left, 1e-3)} if left < math.inf else {}
 
+    def _useful(self) -> np.ndarray:
+        return np.union1d(np.flatnonzero(self._ceilings > self._value), self.best)
+
     def solve(self) -> None:
         """Until the gap is closed or the time is over."""
-        ceilings = self._relax()
+        self._relax()
         while self._goes_on():
-            # A family is of no use if every DAG with it is bounded by the best so far.
-            useful = ceilings > self._families.values[self.best].sum()
-            useful[self.best] = True
-            chosen = np.flatnonzero(useful)
+            chosen = self._useful()
             cuts, limits, each = self._rows(chosen)
             rows = [optimize.LinearConstraint(each, 1, 1), optimize.LinearConstraint(cuts, ub=limits)]  # pyright: ignore
-            options = self._options() | {"mip_rel_gap": 0}
-            found = optimize.milp(-self._families.values[chosen], integrality=1, constraints=rows, options=options)
+            # SciPy takes no first solution, so the best so far enters as a cutoff, which that DAG just passes.
+            cutoff = 0.01 + self._tolerance - self._value
+            options = self._options() | {"mip_rel_gap": 0, "objective_bound": cutoff, "mip_heuristic_effort": 0.0}
+            with warnings.catch_warnings(action="ignore"):  # SciPy warns that it hands the last two options on to HiGHS
+                found = optimize.milp(-self._families.values[chosen], integrality=1, constraints=rows, options=options)
             _check(found)
             if found.mip_dual_bound is not None:
                 self.bound = min(self.bound, -found.mip_dual_bound)
-            if found.x is not None:
-                chosen = chosen[found.x > 0.5]
-                self._round(chosen, np.ones(len(chosen)))
-                if not self._separate(chosen, np.ones(len(chosen))) and found.success:
-                    self.bound = min(self.bound, self._families.values[chosen].sum())
-                    return
+            if found.x is not None and not self._separate(chosen, found.x.round()) and found.success:
+                # An optimum without a cycle is a DAG, and rounding has kept or improved it.
+                self.bound = min(self.bound, self._value)
 
-    def _relax(self) -> np.ndarray:
-        """Solves the linear relaxation. Returns, for each family, a bound on the DAGs that have it."""
-        families = self._families
-        chosen, ceilings = np.union1d(self.best, families.starts[:-1]), families.values
+    def _relax(self) -> None:
+        """Tightens the linear relaxation for as long as that pays."""
+        families, gaps = self._families, []
+        chosen = np.union1d(self.best, families.starts[:-1])
         while self._goes_on():
             cuts, limits, each = self._rows(chosen)
             costs, ones = -families.values[chosen], np.ones(families.size)
-            found = optimize.linprog(costs, cuts, limits, each, ones, method="highs-ds", options=self._options())
+            options = self._options() | {"presolve": False}
+            found = optimize.linprog(costs, cuts, limits, each, ones, method="highs-ds", options=options)
             _check(found)
             if not found.success:
-                break
-            # Any prices of the cuts give a bound, whichever families the program has seen.
-            prices, reduced = np.maximum(-found.ineqlin.marginals, 0), families.values.copy()
-            for at in np.flatnonzero(prices):
-                reduced -= prices[at] * _counts_in(*self._cuts[at], families.nodes, families.masks)
-            tops = np.maximum.reduceat(reduced, families.starts[:-1])
-            bound = float(tops.sum() + prices @ limits)
-            self.bound, ceilings = min(self.bound, bound), np.minimum(ceilings, bound + reduced - tops[families.nodes])
-            reduced += found.eqlin.marginals[families.nodes]
-            reduced[chosen] = 0
-            fresh = np.flatnonzero(reduced > 1e-7)
-            fresh = fresh[np.lexsort((-reduced[fresh], families.nodes[fresh]))]
-            owners = families.nodes[fresh]
-            fresh = fresh[np.arange(len(fresh)) - owners.searchsorted(owners) < _FAMILIES_PER_ROUND]
-            used = found.x > 1e-7
-            self._round(chosen[used], found.x[used])
-            if not self._separate(chosen[used], found.x[used]) and not len(fresh):
-                break
-            chosen = np.union1d(chosen, [*fresh, *self.best])
-        return ceilings
+                return
+            useful = self._useful()
+            losses = self._price(useful, np.maximum(-found.ineqlin.marginals, 0), limits)
+            slack = zip(self._cuts.items(), found.ineqlin.residual > 1e-6, strict=True)
+            self._cuts = {cut: (idle + 1) * bool(loose) for (cut, idle), loose in slack if idle < _IDLE or not loose}
+            gaps.append(self.gap)
+            if len(gaps) > _PATIENCE and gaps[-1] > 0.9 * gaps[-1 - _PATIENCE]:
+                return
+            self._separate(chosen, found.x)
+            ranked = useful[np.lexsort((losses, families.nodes[useful]))]
+            owners = families.nodes[ranked]
+            leading = ranked[np.arange(len(ranked)) - owners.searchsorted(owners) < _FAMILIES]
+            near = np.intersect1d(chosen, useful[losses < self.gap / 4])
+            chosen = np.unique([*leading, *near, *chosen[found.x > 1e-7], *self.best])
+
+    def _price(self, useful: np.ndarray, prices: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        """Any prices of the cuts give a bound. Returns how far below it the DAGs with each family must stay."""
+        nodes, masks, reduced = (
+            part[useful] for part in (self._families.nodes, self._families.masks, self._families.values)
+        )
+        for cut, price in itertools.compress(zip(self._cuts, prices, strict=True), prices):
+            reduced -= price * cut.terms(nodes, masks)
+        tops = np.maximum.reduceat(reduced, nodes.searchsorted(np.arange(self._families.size)))
+        bound, losses = float(tops.sum() + prices @ limits), tops[nodes] - reduced
+        self.bound, self._ceilings[useful] = min(self.bound, bound), np.minimum(self._ceilings[useful], bound - losses)
+        return losses
 
     def _rows(self, chosen: np.ndarray) -> tuple[Any, np.ndarray, Any]:
         """The cuts with their limits, and the rows that give each variable one family."""
         nodes, masks = self._families.nodes[chosen], self._families.masks[chosen]
-        sets, depths = np.array(self._cuts, np.int64).reshape(-1, 2).T
-        cuts = sparse.csr_array(_counts_in(sets[:, None], depths[:, None], nodes, masks), dtype=float)
+        terms = np.array([cut.terms(nodes, masks) for cut in self._cuts], float).reshape(-1, len(chosen))
         each = sparse.csr_array(np.arange(self._families.size)[:, None] == nodes, dtype=float)
-        return cuts, np.bitwise_count(sets) - depths.astype(float), each
-
-    def _round(self, chosen: np.ndarray, shares: np.ndarray) -> None:
-        values = self._families.values
-        self.best = max(self.best, self._families.rounded(chosen, shares), key=lambda dag: values[dag].sum())
+        return sparse.csr_array(terms), np.array([cut.limit() for cut in self._cuts]), each
 
     def _separate(self, chosen: np.ndarray, shares: np.ndarray) -> bool:
-        """Adds cuts that this solution violates, found by local search over sets. A cycle is never missed."""
-        nodes, masks, size = self._families.nodes[chosen], self._families.masks[chosen], self._families.size
-        bits, arrows, whole = 1 << np.arange(size), np.zeros((size, size), bool), shares > 0.5
-        arrows[:, nodes[whole]] = masks[whole] & bits[:, None] > 0
-        own = masks | 1 << nodes
-        joined = [own[one] | own[two] for one, two in np.argwhere(masks[:, None] >> nodes & 1)]
-        seeds = np.unique([*own, *joined, mask_of(find_cycle(arrows)), 2**size - 1])
-        found: dict[Cut, float] = {}
-        for depth in range(1, _DEEPEST + 1):
-            sets, seen = seeds[np.bitwise_count(seeds) > depth], set()
-            while len(sets):
-                near = sets[:, None] ^ np.append(0, bits)
-                slack = np.bitwise_count(near) - float(depth)
-                excess = np.where(slack > 0, _counts_in(near[..., None], depth, nodes, masks) @ shares - slack, -np.inf)
-                found |= {(int(a), depth): e for a, e in zip(sets, excess[:, 0], strict=True) if e > _VIOLATED}
-                seen.update(sets.tolist())
-                # Of equally violated sets the smaller one gives the stronger cut.
-                steps = near[np.arange(len(sets)), (excess - 1e-6 * slack).argmax(1)]
-                sets = np.array(sorted(set(steps.tolist()) - seen), np.int64)
-        fresh = sorted(found.keys() - set(self._cuts), key=lambda cut: (-found[cut] / cut[0].bit_count(), cut))
-        self._cuts += fresh[:_CUTS_PER_ROUND]
-        return bool(fresh)
+        """Rounds a solution to a DAG, and adds cuts that it violates. Returns whether a cluster is among them."""
+        families, used = self._families, shares > 1e-7
+        chosen, shares = chosen[used], shares[used]
+        if families.values[dag := families.rounded(chosen, shares)].sum() > self._value + self._tolerance / 10:
+            self.best = dag
+        solution = Solution(families.size, families.nodes[chosen], families.masks[chosen], shares)
+        found = imset_cuts.violated_clusters(solution, _CLUSTERS)
+        self._cuts |= dict.fromkeys(found, 0)
+        for table in self._entropy_tables():
+            self._cuts |= dict.fromkeys(imset_cuts.violated_entropies(solution, table, _ENTROPIES, self._generator), 0)
+        return bool(found)
 
-
-def _counts_in(sets: Any, depth: Any, nodes: np.ndarray, masks: np.ndarray) -> np.ndarray:
-    """Whether each family is on the left of the cut."""
-    return (sets >> nodes & 1 > 0) & (np.bitwise_count(sets & masks) >= depth)
+    def _entropy_tables(self) -> list[np.ndarray]:
+        """Those of the best DAG's fit, and of the data or of that DAG with other weights."""
+        if (correlation := self._correlation) is None:
+            return []
+        parents, generator = self._families.masks[self.best], self._generator
+        if (key := parents.tobytes()) not in self._tables:
+            data = self._tables[None] if self._tables else imset_cuts.entropies(correlation)
+            self._tables = {None: data, key: imset_cuts.entropies_of(correlation, parents)}
+        if generator.random() < 0.3:
+            return list(self._tables.values())
+        factors = generator.choice([0.7, 1, 1.5, 2.5]) * generator.lognormal(0, 0.3, correlation.shape)
+        return [self._tables[key], imset_cuts.entropies_of(correlation, parents, factors)]
 
 
 def _check(found: Any) -> None:

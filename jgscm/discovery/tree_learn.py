@@ -48,7 +48,7 @@ class QIGTreeLearn(ScoreMethod):
             raise ValueError(f"`solver` must be 'dynamic' or 'linear', but is {self.solver!r}.")
 
     def best_dag(self, score: LocalScore, rules: Rules) -> Pattern:
-        joined, targeted = _spanning_forest(score, rules), score.design.targeted().any(0)
+        joined, targeted = _spanning_forest(score, rules), score.design.targeted().sum(0) > 0
         most = len(joined) if self.max_parents is None else self.max_parents
         for node, degree in enumerate(joined.sum(0).tolist()):
             if sum(math.comb(degree, size) for size in range(min(degree, most) + 1)) > MOST_SETS:

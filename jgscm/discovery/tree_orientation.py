@@ -95,7 +95,7 @@ def by_linear_program(nodes: Sequence[Choices]) -> list[list[int]]:
 
 
 def _shown(nodes: Sequence[Choices], node: int) -> Choices:
-    """The parent sets that have a variable, each with what it adds to the part of the score that no direction changes."""
+    """The parent sets that have a variable, each with its gain beyond what no direction changes."""
     own = nodes[node]
 
     def gain(effect: int, cause: int) -> float:
@@ -120,7 +120,7 @@ def _overfull(nodes: Sequence[Choices], shares: Sequence[np.ndarray]) -> Iterato
         if above is not None:
             gain = totals[node] - shares[node] @ nodes[node].has(above) - shares[above] @ nodes[above].has(node)
             if gain > 1e-9:
-                totals[above] += gain
+                totals[above] += float(gain)
                 sets[above] |= sets[node]
 
 

@@ -1,7 +1,9 @@
 """Characteristic imsets: one vector of zeros and ones for each equivalence class of DAGs (Studený and others)."""
 
 import dataclasses
+import functools
 import itertools
+import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -41,12 +43,18 @@ class Imset:
 
     def __init__(self, sets: Iterable[Iterable[str]], nodes: Iterable[str], experiments: Iterable[str] = ()) -> None:
         vars(self).update(nodes=tuple(nodes), experiments=tuple(experiments))
-        vars(self).update(_all=Graph((), self.nodes + self.experiments))
+        if len(self._names) < len(self.nodes) + len(self.experiments):
+            raise ValueError("The names of an imset's nodes and experiments must all be different.")
         vars(self).update(sets=frozenset(chosen for chosen in map(self._checked, sets) if len(chosen) > 1))
+
+    @functools.cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.nodes + self.experiments)
 
     def _checked(self, names: Nodes) -> frozenset[str]:
         chosen = frozenset([names] if isinstance(names, str) else names)
-        vars(self)["_all"].indices(chosen)
+        for stranger in chosen - self._names:
+            raise ValueError(f"The imset has no node {stranger!r}: it has {reprlib.repr(sorted(self._names))}.")
         return chosen
 
     @classmethod
@@ -57,8 +65,8 @@ class Imset:
             graph: The DAG or its class.
             targets: What each experiment acts on. They become the nodes "I0", "I1", …, as in `DAG.augmented`.
         """
-        dag = graph.member() if isinstance(graph, CPDAG) else as_dag(graph)
-        whole = dag.augmented(targets)
+        dag = graph if isinstance(graph, DAG) else graph.member() if isinstance(graph, CPDAG) else as_dag(graph)
+        whole = dag.augmented(targets) if (targets := list(targets)) else dag
         families = {node: whole.parents(node) for node in dag.nodes}
         if (count := sum(2 ** len(parents) - 1 for parents in families.values())) > MOST_SETS:
             widest = max(families, key=lambda node: len(families[node]))
