@@ -13,8 +13,12 @@ if TYPE_CHECKING:
     from jgscm.engine.results import Solution as Solution
     from jgscm.engine.results import Trajectories as Trajectories
     from jgscm.engine.rodas import Rodas as Rodas
+    from jgscm.engine.screening import screen as screen
     from jgscm.engine.simulate import simulate as simulate
     from jgscm.engine.status import Status as Status
+    from jgscm.engine.streaming import stream as stream
+    from jgscm.engine.summarize import summarize as summarize
+    from jgscm.engine.summary import Summary as Summary
     from jgscm.engine.verbs import sample as sample
     from jgscm.engine.verbs import solve as solve
     from jgscm.fitting.doses import Design as Design
@@ -77,8 +81,12 @@ _EXPORTS = {
     "engine.options": ("Options",),
     "engine.results": ("Solution", "Trajectories"),
     "engine.rodas": ("Rodas",),
+    "engine.screening": ("screen",),
     "engine.simulate": ("simulate",),
     "engine.status": ("Status",),
+    "engine.streaming": ("stream",),
+    "engine.summarize": ("summarize",),
+    "engine.summary": ("Summary",),
     "engine.verbs": ("sample", "solve"),
     "io.antimony": ("read_antimony",),
     "io.petab": ("PetabProblem", "read_petab"),

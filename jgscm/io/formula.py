@@ -55,7 +55,8 @@ def _run(steps: tuple[Step, ...], read: Callable[[str], Any], operate: Callable[
         elif op == "read":
             results.append(read(value))
         elif op == "unless_held":
-            results.append(0.0 if draw is not None and draw[held_name(value)] else results[args[0]])
+            held, rate = draw is not None and draw[held_name(value)], results[args[0]]
+            results.append((0.0 if held else rate) if type(held) is bool else jnp.where(held, 0.0, rate))
         elif op == "flux":
             share, flux = 1.0 if draw is None else draw[activity_name(value)], results[args[0]]
             results.append((flux if share else 0.0) if type(share) is float else share * flux)

@@ -94,6 +94,11 @@ def held_name(variable: str) -> str:
     return f"do({variable})"
 
 
+def switch_names(variable: str) -> tuple[str, str]:
+    """The exogenous values that say whether a variable is held in a draw, and at what."""
+    return f"held({variable})", f"dose({variable})"
+
+
 def push_name(variable: str) -> str:
     return f"push({variable})"
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import set_current_trace, take_current_trace
 
-from jgscm.model.base import Arrays, Model, Signature, declare, initial_name, push_name
+from jgscm.model.base import Arrays, Model, Signature, declare, initial_name, push_name, switch_names
 from jgscm.model.domain import Domain, checked_domain, interval, real
 from jgscm.model.events import Event, Occurrence, checked_events
 from jgscm.model.function import Function, real_array
@@ -147,6 +147,20 @@ class ODE(Model):
         starts = {push_name(name): Unchecked(value) for name, value in pushed.items()}
         return released._extended({push_name(name): domains[name] for name in pushed}, starts)
 
+    def do_where(self, switches: Mapping[str, tuple[Any, Any]]) -> Self:
+        """The model with each variable held at a dose in those draws whose switch is 1, and free where it is 0.
+
+        The switch and the dose of `S` are the exogenous variables `"held(S)"` and `"dose(S)"`, so one compilation
+        serves every target among them. `v["do(S)"]` is then an array.
+        """
+        domains, values = {}, {}
+        free = {name: domain for name, domain in self.signature.variables if name not in self._doses}
+        for key, pair in switches.items():
+            name = self.signature.resolve(key, free, "Cannot intervene on", "variables that are not held already")
+            domains |= zip(switch_names(name), (interval(0, 1), free[name]), strict=True)
+            values |= zip(switch_names(name), pair, strict=True)
+        return self._extended(domains, values)
+
     def inhibit(self, reaction: str, fraction: Any = 1.0) -> Self:
         """The network with a reaction slowed by `fraction`, from 0 to 1: a number, an array or a distribution.
 
@@ -176,7 +190,8 @@ class ODE(Model):
     def initial_state(self, exogenous: Arrays) -> dict[str, jax.Array]:
         """The value of each state at t = 0, for one draw."""
         draw = self._initial_draw(exogenous)
-        return {name: exogenous[push] if (push := push_name(name)) in exogenous else draw[name] for name in self.states}
+        free = {name: exogenous[push] if (push := push_name(name)) in exogenous else draw[name] for name in self.states}
+        return {name: _unless_held(name, exogenous, value) for name, value in free.items()}
 
     def values(self, known: Arrays, exogenous: Arrays, time: Any = 0.0) -> dict[str, jax.Array]:
         """Every variable's value for one draw. `known` holds the states and the doses."""
@@ -194,7 +209,8 @@ class ODE(Model):
         if missing := [name for name in moving if name not in rates]:
             raise ValueError(f"`rates` returns no rate for {listing(missing)}. Return 0 for a variable that stays put.")
         domains = self.signature.variable_domains
-        return {name: _shaped(rates[name], domains[name].shape, f"The rate of {name!r}") for name in self.states}
+        rates = {name: _shaped(rates[name], domains[name].shape, f"The rate of {name!r}") for name in self.states}
+        return {name: _unless_held(name, exogenous, rate, 0.0) for name, rate in rates.items()}
 
     def occurrences(self, known: Arrays, exogenous: Arrays, time: Any) -> tuple[list[Occurrence], list[jax.Array]]:
         """The formulas of each of `events`, and the volume of each state, for one draw."""
@@ -203,9 +219,14 @@ class ODE(Model):
 
         def volume(name: str) -> jax.Array:
             role = f"The volume of {name!r}"
-            return _shaped(volumes[name].evaluate(draw, role) if name in volumes else 1.0, shapes[name], role)
+            size = _shaped(volumes[name].evaluate(draw, role) if name in volumes else 1.0, shapes[name], role)
+            return _unless_held(name, exogenous, size, 1.0)
 
-        return [event.evaluate(draw, name, shapes) for name, event in self.events.items()], list(map(volume, shapes))
+        def occurrence(name: str, event: Event) -> Occurrence:
+            found = event.evaluate(draw, name, shapes)
+            return found._replace(values={key: _unless_held(key, exogenous, new) for key, new in found.values.items()})
+
+        return [occurrence(*named) for named in self.events.items()], list(map(volume, shapes))
 
     def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
         free = self._replace("_doses", {})
@@ -216,7 +237,9 @@ class ODE(Model):
         at_start = self._initial_draw(exogenous)
         slowed = {r.id: 1 - exogenous[name] for r in self._reactions if (name := inhibition_name(r.id)) in exogenous}
         slowed |= dict.fromkeys(self.functions.removed, 0.0)
-        return self._lazy_draw(dict(known), self.functions.rules, at_start.__getitem__, self._doses, slowed, time)
+        return self._lazy_draw(
+            dict(known), self.functions.rules, at_start.__getitem__, self._doses, slowed, time, exogenous
+        )
 
     def _initial_draw(self, exogenous: Arrays) -> Draw:
         formulas = self.functions.initial
@@ -237,8 +260,9 @@ class ODE(Model):
         held: Collection[str] = (),
         slowed: Arrays | None = None,
         time: Any = 0.0,
+        switches: Arrays | None = None,
     ) -> Draw:
-        signature = self.signature
+        signature, switches = self.signature, switches or {}
         ambient: dict[Any, Any] = {activity_name(r.id): (slowed or {}).get(r.id, 1.0) for r in self._reactions}
         if self.time is not None:
             ambient[self.time] = jnp.asarray(time, float)
@@ -254,7 +278,8 @@ class ODE(Model):
                 # A formula first read inside a user's lax.cond must not be cached as a value of that branch.
                 with take_home():
                     value = formulas[name].evaluate(draw, role)
-                    known[name] = _shaped(value, signature.variable_domains[name].shape, role)
+                    value = _shaped(value, signature.variable_domains[name].shape, role)
+                    known[name] = _unless_held(name, switches, value)
             finally:
                 depth -= 1
             pending.pop()
@@ -280,12 +305,22 @@ class ODE(Model):
             if name in ambient:
                 return ambient[name]
             asked = signature.held_names.get(name)
-            return signature.read(name, variable, exogenous) if asked is None else asked in held
+            if asked is None:
+                return signature.read(name, variable, exogenous)
+            return asked in held or ((switch := switch_names(asked)[0]) in switches and switches[switch] > 0)
 
         with take_current_trace() as home:
             take_home = functools.partial(set_current_trace, home)
         draw = Draw(read)
         return draw
+
+
+def _unless_held(name: str, exogenous: Arrays, free: jax.Array, held: Any = None) -> jax.Array:
+    """`free`, or in a draw that holds the variable `held`, which is its dose by default."""
+    switch, dose = switch_names(name)
+    if switch not in exogenous:
+        return free
+    return jnp.where(exogenous[switch] > 0, exogenous[dose] if held is None else held, free)
 
 
 def _domains(names: tuple[str, ...], domain: Domain | Mapping[str, Domain]) -> dict[str, Domain]:

@@ -98,6 +98,32 @@ def tangents(outputs: list[Node], seeds: Mapping[Node, Node]) -> list[Node]:
     return [changes[node] for node in outputs]
 
 
+def adjoints(weighted: list[tuple[Node, Node]], inputs: set[Node]) -> dict[Node, Node]:
+    """The derivative of Σ output × weight with respect to each node on the way from `inputs`."""
+    order, reached = ancestors(output for output, _ in weighted), set(inputs)
+    for node in order:
+        if not reached.isdisjoint(node.args):
+            reached.add(node)
+    totals: dict[Node, Node] = {}
+
+    def add(node: Node, weight: Node) -> None:
+        totals[node] = totals.get(node, node.graph.zero) + weight
+
+    for output, weight in weighted:
+        add(output, weight)
+    for node in reversed(order):
+        if node not in reached or node not in totals or not node.args or node.op in _STEPS:
+            continue
+        if branches := _branches(node):
+            add(branches[1], branches[0].apply("select", totals[node], 0.0))
+            add(branches[2], branches[0].apply("select", 0.0, totals[node]))
+            continue
+        for arg, partial in zip(node.args, _PARTIALS[node.op](node, *node.args), strict=True):
+            if arg in reached:
+                add(arg, totals[node] * (finite_or_zero(partial) if isinstance(partial, Node) else partial))
+    return totals
+
+
 def finite_or_zero(node: Node) -> Node:
     return abs(node).apply("lt", math.inf).apply("select", node, 0.0)
 

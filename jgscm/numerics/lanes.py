@@ -1,6 +1,7 @@
 """Runs a per-draw search on many draws through XLA, on any device."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import jax
@@ -24,6 +25,25 @@ class Search(Protocol):
     def finished(self, state: Any) -> jax.Array: ...
 
     def result(self, state: Any, row: jax.Array, shared: Any) -> jax.Array: ...
+
+
+class Once:
+    """A search that applies one function to its row."""
+
+    def __init__(self, function: Callable[[jax.Array], jax.Array]) -> None:
+        self._function = function
+
+    def start(self, row: jax.Array, shared: Any) -> Any:
+        return ()
+
+    def advance(self, state: Any, row: jax.Array, shared: Any) -> Any:
+        return state
+
+    def finished(self, state: Any) -> jax.Array:
+        return jnp.asarray(True)
+
+    def result(self, state: Any, row: jax.Array, shared: Any) -> jax.Array:
+        return self._function(row)
 
 
 def one_round(search: Search, busy: Any, fresh: Any, row: jax.Array, state: Any, shared: Any = ()) -> tuple[Any, ...]:

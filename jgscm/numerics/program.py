@@ -13,7 +13,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jgscm.numerics.calculus import tangents
+from jgscm.numerics.calculus import adjoints, tangents
 from jgscm.numerics.expressions import COMPARISONS, Graph, Node, ancestors
 
 _LONGEST_UNROLLED = 96  # XLA's compile time, and its recomputation of shared terms, grow quickly beyond this
@@ -38,7 +38,7 @@ class Program:
         self.first_computed = sum(self.sizes) + len(literals)
         self.instructions = tuple((node.op, tuple(slots[arg] for arg in node.args)) for node in computed)
         self.results = tuple(tuple(slots[node] for node in group) for group in outputs)
-        self._tangents: dict[tuple[int, ...], Program] = {}
+        self._derived: dict[Any, Program] = {}
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -54,18 +54,35 @@ class Program:
         """The same function in ordinary, differentiable JAX operations."""
         return jax.jit(self._unrolled if len(self.instructions) <= _LONGEST_UNROLLED else self._tabled)
 
-    def tangent(self, moving: tuple[int, ...]) -> "Program":
+    def tangent(self, moving: tuple[int, ...], with_values: bool = True) -> "Program":
         """From the arguments, then the changes of those at `moving`, to the results and then their changes."""
-        if moving not in self._tangents:
-            graph = Graph()
-            inputs, changes = [graph.inputs(size) for size in self.sizes], [graph.inputs(self.sizes[i]) for i in moving]
-            nodes = [node for group in inputs for node in group] + [graph.constant(value) for value in self.constants]
-            for op, args in self.instructions:
-                nodes.append(graph.apply(op, *(nodes[slot] for slot in args)))
+        if (key := (moving, with_values)) not in self._derived:
+            graph, inputs, results = self._expressions()
+            changes = [graph.inputs(self.sizes[i]) for i in moving]
             seeds = {a: b for i, new in zip(moving, changes, strict=True) for a, b in zip(inputs[i], new, strict=True)}
-            results = [[nodes[slot] for slot in group] for group in self.results]
-            self._tangents[moving] = Program(inputs + changes, results + [tangents(group, seeds) for group in results])
-        return self._tangents[moving]
+            found = [tangents(group, seeds) for group in results]
+            self._derived[key] = Program(inputs + changes, results + found if with_values else found)
+        return self._derived[key]
+
+    def transposed(self, linear: tuple[int, ...]) -> "Program":
+        """If it is linear in the arguments at `linear`: from the others, then weights on the results, to theirs."""
+        if linear not in self._derived:
+            graph, inputs, results = self._expressions()
+            weights = [graph.inputs(len(group)) for group in results]
+            weighted = [pair for both in zip(results, weights, strict=True) for pair in zip(*both, strict=True)]
+            found = adjoints(weighted, {node for i in linear for node in inputs[i]})
+            others = [group for i, group in enumerate(inputs) if i not in linear]
+            outputs = [[found.get(node, graph.zero) for node in inputs[i]] for i in linear]
+            self._derived[linear] = Program(others + weights, outputs)
+        return self._derived[linear]
+
+    def _expressions(self) -> tuple[Graph, list[list[Node]], list[list[Node]]]:
+        graph = Graph()
+        inputs = [graph.inputs(size) for size in self.sizes]
+        nodes = [node for group in inputs for node in group] + [graph.constant(value) for value in self.constants]
+        for op, args in self.instructions:
+            nodes.append(graph.apply(op, *(nodes[slot] for slot in args)))
+        return graph, inputs, [[nodes[slot] for slot in group] for group in self.results]
 
     def _unrolled(self, *vectors: jax.Array) -> list[jax.Array]:
         values: list[Any] = [

@@ -1,19 +1,21 @@
 """An ODE prepared for stiff steps and Newton's method: rates, Jacobian, conservation laws and a pivot order."""
 
 import abc
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jgscm.numerics.calculus import finite_or_zero, jacobian, jacobian_work, linearised, magnitudes
 from jgscm.numerics.expressions import Node, ancestors, bits, fixed_parts
 from jgscm.numerics.matrices import DenseMatrices, Matrices, SparseMatrices, elimination_order
 from jgscm.numerics.program import Program
 from jgscm.structure.conservation import Law, conservation_laws
-from jgscm.structure.feeding import downstream_program
+from jgscm.structure.feeding import Readers
 from jgscm.structure.rounding import Rounding
 from jgscm.structure.system import System
 from jgscm.structure.timing import Timing, jumps_in, switch_of
@@ -45,8 +47,6 @@ class Dynamics(abc.ABC):
         has_edges: Whether the rates can be NaN just past zero, as roots and logarithms are.
         has_breaks: Whether the rates can jump as the state moves.
         timing: What events and explicit time require, if there are any.
-        fed_by: From marks on some unknowns to marks on them and on all that they feed.
-        read_by: From marks on some unknowns to marks on the elements of `values` that read them.
     """
 
     matrices: Matrices
@@ -57,14 +57,18 @@ class Dynamics(abc.ABC):
         parts, graph = system.expressions, system.expressions.graph
         self.system, self.size = system, len(parts.unknowns)
         self.laws = {law.dependent: law for law in laws}
-        self.is_dependent = np.array([i in self.laws for i in range(self.size)], bool)
         self.drifts = any(law.drift is not graph.zero for law in laws)
         self.rounding = Rounding(parts)
+        self._held = [held for held, _ in _holds(system)]
+        self._lapsed = {i: graph.sum(self._held[j] for j in law.weights) for i, law in self.laws.items()}
+        valid = [self._lapsed.get(i, graph.one).apply("eq", 0.0) for i in range(self.size)]
+        self._closure = Program([parts.row], [self._held, valid])
         self._drift, self._excess = [graph.zero] * self.size, [graph.zero] * self.size
         for i, law in self.laws.items():
             rounded_away = self.rounding.is_zero(law.drift)
-            self._drift[i] = rounded_away.apply("select", 0.0, law.drift)
-            self._excess[i] = rounded_away.apply("select", law.drift, 0.0)
+            drift = self._lapsed[i].apply("select", 0.0, law.drift)
+            self._drift[i] = rounded_away.apply("select", 0.0, drift)
+            self._excess[i] = rounded_away.apply("select", drift, 0.0)
         self._row = [*parts.row, *self.rounding.inputs]
         self._weights = [weight for law in laws for weight in law.weights.values()]
         amounts = graph.inputs(self.size)
@@ -76,30 +80,42 @@ class Dynamics(abc.ABC):
         self.timing, states = Timing.of(system), ~parts.clock.support
         jumps = self.timing.sources if self.timing else [0] * self.size
         supports = [(rate.support | more) & states for rate, more in zip(parts.equations, jumps, strict=True)]
-        self.fed_by = downstream_program(supports)
+        self._rate_readers = Readers(self.size, supports)
+        self._value_readers = Readers(self.size, [node.support & states for node in parts.values])
         breaks = [switch_of(n) for n in jumps_in(parts.equations) if not n.opaque and not n.support & ~states]
         breaks = list(dict.fromkeys(node for node in breaks if node and node.support))
         self._breaks = Program([parts.unknowns, parts.row], [breaks, [node.args[0] for node in breaks]])
         self.has_breaks = bool(breaks)
-        marks = graph.inputs(self.size)
-        read = [graph.sum(marks[j] for j in bits(node.support & states)) for node in parts.values]
-        self.read_by = Program([marks], [read])
 
     def _hoist(self, nodes: Sequence[Node], *more: Sequence[Node]) -> None:
         """Computes once per draw whatever `nodes` and the laws need that does not depend on the state."""
         graph = self.system.expressions.graph
-        self._constants = fixed_parts([*nodes, *self._weights])
+        self._constants = fixed_parts([*nodes, *self._weights, *self._lapsed.values()])
         self._prepare = Program([self._row], [self._constants, self._drift, *more])
         speeds, sizes = graph.inputs(self.size), graph.inputs(self.size)
         law_speeds, totals = [graph.zero] * self.size, [graph.constant(np.inf)] * self.size
         for i, law in self.laws.items():
             law_speeds[i] = graph.sum(abs(speeds[j]) for j in law.weights)
             totals[i] = graph.sum(abs(weight) * sizes[j] for j, weight in law.weights.items() if j != i)
+            totals[i] = self._lapsed[i].apply("select", np.inf, totals[i])
         self._law_sizes = Program([speeds, sizes, self._constants], [law_speeds, totals])
 
     def law_totals(self, row: jax.Array, x: jax.Array) -> jax.Array:
         """Each law's sum, at the position of its dependent variable. It is differentiable."""
         return self._law_totals.evaluate(row[: self._law_totals.sizes[0]], x)[0]
+
+    def closure(self, row: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Which unknowns this draw holds, and which are the dependent variable of a law with no member held."""
+        held, by_law = self._closure(lax.stop_gradient(row[: self._closure.sizes[0]]))
+        return held > 0, by_law > 0
+
+    def fed_by(self, marked: jax.Array, given: Given) -> jax.Array:
+        """The marked unknowns and all that they feed."""
+        return self._rate_readers.downstream(marked, self.closure(given.row)[0])
+
+    def read_by(self, marked: jax.Array) -> jax.Array:
+        """The elements of `values` that read a marked unknown."""
+        return self._value_readers.of(marked)
 
     def breaks(self, x: jax.Array, given: Given) -> list[jax.Array]:
         """Whole numbers that change where the rates can jump, and the continuous gauges behind them."""
@@ -165,6 +181,18 @@ class SparseDynamics(Dynamics):
                 by_law[i].apply("select", self.laws[i].weights.get(j, 0.0), entry) if i in self.laws else entry
             )
         self._assemble = Program([list(stored.values()), shifts, by_law, self._constants], [entries])
+
+    @functools.cached_property
+    def at_rest(self) -> tuple[Program, Program]:
+        """From the unknowns and the row: the equations closed by their laws, and the values."""
+        parts = self.system.expressions
+        closed = list(parts.equations)
+        back = [start - x for start, x in zip(parts.initial, parts.unknowns, strict=True)]
+        for i, law in self.laws.items():
+            total = parts.graph.sum(weight * back[j] for j, weight in law.weights.items())
+            closed[i] = self._lapsed[i].apply("select", closed[i], total)
+        closed = [held.apply("select", *both) for held, *both in zip(self._held, back, closed, strict=True)]
+        return Program([parts.unknowns, self._row], [closed]), Program([parts.unknowns, self._row], [parts.values])
 
     def prepare(self, row: jax.Array, shared: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
         constants, drift, initial = self._prepare(row)
@@ -239,13 +267,22 @@ class DenseDynamics(Dynamics):
         return self.system.equations(x, given.row, given.shared, given.time if self.timing else 0.0)
 
 
+def _holds(system: System) -> Iterator[tuple[Node, Node]]:
+    """For each unknown: a condition, fixed for each draw, under which it never changes; and its rate otherwise."""
+    parts, zero = system.expressions, system.expressions.graph.zero
+    jumping = system.events.jumping(parts.events)
+    for i, rate in enumerate(parts.equations):
+        is_switched = rate.op == "select" and rate.args[1] is zero and not (rate.args[0].support or rate.args[0].opaque)
+        yield (rate.args[0], rate.args[2]) if is_switched and i not in jumping else (zero, rate)
+
+
 def _is_polynomial(node: Node) -> bool:
     return all(part.op in ("input", "add", "sub", "mul", "neg") for part in ancestors([node]) if part.support)
 
 
 def plan_dynamics(system: System) -> Dynamics:
     parts = system.expressions
-    laws = conservation_laws(parts.graph, parts.equations)
+    laws = conservation_laws(parts.graph, [rate for _, rate in _holds(system)])
     size = len(parts.unknowns)
     most_work = _MOST_WORK + _MOST_WORK_PER_VARIABLE * size
     if parts.opaque or jacobian_work(parts.equations) > most_work:

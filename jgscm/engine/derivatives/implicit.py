@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 from jax import lax
 
+from jgscm.engine.derivatives.programs import on_rows
 from jgscm.engine.limit.state import scattered
 from jgscm.engine.solver import Solver
 from jgscm.engine.stage import Stage, built_once, is_native, rowwise
 from jgscm.numerics.calculus import linearised
 from jgscm.numerics.control import when
+from jgscm.numerics.lanes import Once
 from jgscm.structure.dynamics import Dynamics, Given, SparseDynamics
 from jgscm.structure.system import System
 
@@ -43,20 +45,29 @@ class Implicit:
     def change(self, x: Array, rows: Array, shared: Any, row_changes: Array, shared_changes: Any) -> Array:
         """The change of all variables' values."""
         change, inputs, changes = jnp.zeros_like(x), (rows, shared), (row_changes, shared_changes)
+        equations, values = self._functions()
         if x.shape[1]:
-            push = jax.jvp(functools.partial(jax.vmap(self._closed, (0, 0, None)), x), inputs, changes)[1]
+            push = jax.jvp(functools.partial(equations, x), inputs, changes)[1]
             change = -self._inverse(x, rows, shared, push)
-        return jax.jvp(jax.vmap(self.system.values, (0, 0, None)), (x, *inputs), (change, *changes))[1]
+        return jax.jvp(values, (x, *inputs), (change, *changes))[1]
+
+    def _functions(self) -> list[Callable[[Array, Array, Any], Array]]:
+        """The closed equations and the values, for the whole batch."""
+        plan, native = self.solver.plan, is_native(self.solver.options)
+        if isinstance(plan, SparseDynamics):
+            return [lambda x, rows, _, p=program: on_rows(p, native, x, rows)[0] for program in plan.at_rest]
+        return [jax.vmap(function, (0, 0, None)) for function in (self._closed, self.system.values)]
 
     def _closed(self, x: Array, row: Array, shared: Any) -> Array:
         system, plan = self.system, self.solver.plan
         equations = system.equations(x, row, shared)
-        if not isinstance(plan, Dynamics) or not plan.laws:
+        if not isinstance(plan, Dynamics):
             return equations
-        return jnp.where(plan.is_dependent, -plan.law_totals(row, x - system.initial(row, shared)), equations)
+        (held, by_law), travel = plan.closure(row), x - system.initial(row, shared)
+        return jnp.where(held, -travel, jnp.where(by_law, -plan.law_totals(row, travel), equations))
 
     def _along(self, x: Array, rows: Array, shared: Any, direction: Array) -> Array:
-        return jax.jvp(lambda x: jax.vmap(self._closed, (0, 0, None))(x, rows, shared), (x,), (direction,))[1]
+        return jax.jvp(lambda x: self._functions()[0](x, rows, shared), (x,), (direction,))[1]
 
     def _inverse(self, x: Array, rows: Array, shared: Any, rhs: Array) -> Array:
         plan = self.solver.plan
@@ -68,7 +79,9 @@ class Implicit:
             return lax.map(jax.checkpoint(one_draw), (x, rows, rhs), batch_size=together)  # pyright: ignore
 
         native, length = is_native(self.solver.options), rows.shape[1] + 2 * plan.size + 1
-        stage = built_once(self.system, ("inverse", native), lambda: Stage(_Inverse(plan), length, plan.size, native))
+        stage = built_once(
+            self.system, ("inverse", native), lambda: Stage(Once(_sparse_inverse(plan)), length, plan.size, native)
+        )
         fixed = lax.stop_gradient(jnp.concatenate([rows, x], axis=1))
 
         def solve(transposed: float) -> Callable[[Any, Array], Array]:
@@ -96,30 +109,21 @@ def _sizes(x: Array) -> Array:
     return abs(x) + jnp.where(largest > 0, 1e-6 * largest, 1.0)
 
 
-class _Inverse:
-    """A `numerics.lanes.Search` of one round, which solves with the closed Jacobian or its transpose."""
+def _sparse_inverse(dynamics: SparseDynamics) -> Callable[[Array], Array]:
+    """From a row, the unknowns, a right-hand side and a flag, solves with the closed Jacobian or its transpose."""
+    size, matrices, transposed = dynamics.size, dynamics.matrices, dynamics.matrices.transposed()
 
-    def __init__(self, dynamics: SparseDynamics) -> None:
-        self._dynamics, self._transposed = dynamics, dynamics.matrices.transposed()
-
-    def start(self, row: Array, shared: Any) -> Array:
-        dynamics, size, matrices = self._dynamics, self._dynamics.size, self._dynamics.matrices
+    def solve(row: Array) -> Array:
         own, x, rhs = row[: -2 * size - 1], row[-2 * size - 1 : -size - 1], row[-size - 1 : -1]
-        given, sizes = Given(*dynamics.prepare(own, shared)[:2]), _sizes(x)
-        entries = -dynamics.assemble(dynamics.jacobian(x, given)[0], 0 * x, dynamics.is_dependent, given)
+        given, sizes = Given(*dynamics.prepare(own, ())[:2]), _sizes(x)
+        held, by_law = dynamics.closure(own)
+        entries = -dynamics.assemble(dynamics.jacobian(x, given)[0], jnp.where(held, 1.0, 0.0), by_law, given)
 
         def backward(_: Array) -> Array:
             weights = 1 / matrices.times(abs(entries), sizes)
-            return self._transposed.solve_checked(entries, self._transposed.factor(entries), rhs, weights)
+            return transposed.solve_checked(entries, transposed.factor(entries), rhs, weights)
 
         found = when(row[-1] == 0, lambda _: matrices.solve_checked(entries, matrices.factor(entries), rhs, sizes), rhs)
         return when(row[-1] != 0, backward, found)
 
-    def advance(self, state: Array, row: Array, shared: Any) -> Array:
-        return state
-
-    def finished(self, state: Array) -> Array:
-        return jnp.asarray(True)
-
-    def result(self, state: Array, row: Array, shared: Any) -> Array:
-        return state
+    return solve

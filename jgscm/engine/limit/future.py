@@ -96,7 +96,7 @@ def values_in_the_end(dynamics: Dynamics, state: State, x: Array) -> tuple[Array
     nothing = jnp.zeros_like(now)
     _, last, varies, grows = repeat(_PROBES, probe, (state.age, now, nothing, nothing))
     varies = varies > 2.0**-12
-    counts = varies & ((dynamics.read_by(jnp.ones_like(x))[0] > 0) | dynamics.system.idle)
+    counts = varies & (dynamics.read_by(jnp.ones(len(x), bool)) | dynamics.system.idle)
     verdict = jnp.where(jnp.any(counts & (grows > 12)), Status.DIVERGES.value, Status.OSCILLATES.value)
     is_pulsed = dynamics.system.idle & timing.pulsed.any()
     verdict = jnp.where(jnp.any(counts) | is_pulsed, verdict, Status.SOLVED.value)

@@ -6,16 +6,11 @@ from jgscm.engine.limit.state import Array, State, Swings, Windows, number
 from jgscm.engine.limit.stepping import HUGE, SWAMPED, is_growing
 from jgscm.engine.status import Status
 from jgscm.numerics.control import when
-from jgscm.numerics.program import Program
 from jgscm.structure.dynamics import Dynamics
 
 _LEAST_TURNS = 6
 _HORIZON = 1e100
 _LONGEST_INSTANT = 1024  # steps
-
-
-def _reached(program: Program, marked: Array) -> Array:
-    return program(marked)[0] > 0
 
 
 def runaways(dynamics: Dynamics, state: State, diagonal: Array, is_open: Array) -> Array:
@@ -26,11 +21,21 @@ def runaways(dynamics: Dynamics, state: State, diagonal: Array, is_open: Array) 
     age = jnp.max(jnp.where(live, turnovers, 0.0))
     swamped = growing & (turnovers > SWAMPED)
     # A fast variable may only be following a slow one, which can still be seen to level off.
-    following = _reached(dynamics.fed_by, growing & ~swamped) & (size < 1e12 * large)
+    following = dynamics.fed_by(growing & ~swamped & jnp.any(swamped), state.given) & (size < 1e12 * large)
     stalled = (age > SWAMPED) & (path.time < 2 * state.course.reviewed) & ~path.escaping & ~path.resting
-    far = (stalled & (size > 1e9 * large)) | (path.time > _HORIZON * jnp.maximum(state.course.first_step, 1e-40))
+    # Growth as a small power of time is still modest when rounding errors stall the steps.
+    power = abs(path.velocity) * path.time / size
+    is_power_law = _is_noisy(state) & (age > 1e3 * SWAMPED) & (size > 1e3 * large) & (power > 0.05) & (power < 3)
+    far = (stalled & ((size > 1e9 * large) | is_power_law)) | (
+        path.time > _HORIZON * jnp.maximum(state.course.first_step, 1e-40)
+    )
     endless = ((swamped & ~following) | (growing & far)) & ~is_open
     return (live & (size > HUGE * jnp.maximum(large, 1.0))) | endless
+
+
+def _is_noisy(state: State) -> Array:
+    """Whether rounding errors, rather than the trajectory, limit the steps."""
+    return jnp.any((state.course.noise > 0.1 * state.tolerances[0] * state.yardstick) & ~state.course.frozen)
 
 
 def is_stuck(state: State) -> Array:
@@ -38,7 +43,8 @@ def is_stuck(state: State) -> Array:
     path, last = state.path, state.windows
     is_slow = path.time <= jnp.where(path.doubt > 0.5, 1.15, 1.001) * last.time
     chatters = is_slow & (path.rejections > 0.25 * (path.steps - last.opened))
-    return (path.steps >= last.closes) & (chatters | (last.opened >= _LONGEST_INSTANT) & (path.time <= last.time))
+    crawls = (path.time <= last.time) | (_is_noisy(state) & (path.time < 3 * last.time) & (path.pace < 10))
+    return (path.steps >= last.closes) & (chatters | (crawls & (last.opened >= _LONGEST_INSTANT)))
 
 
 def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[State, Array, Array]:
@@ -59,8 +65,8 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
     def has_drifting_cause(_: Array) -> Array:
         shift = abs((swings.high + swings.low) - (last.high + last.low)) / 2
         trending = (shift > 0.05 * span + 1e-6 * size) | (swinging & (loss > 0.02))
-        unsettled = ~_reached(dynamics.fed_by, swinging) & ~balanced
-        return _reached(dynamics.fed_by, live & (trending | unsettled))
+        unsettled = ~dynamics.fed_by(swinging, state.given) & ~balanced
+        return dynamics.fed_by(live & (trending | unsettled), state.given)
 
     transient = when(jnp.any(steady | unclear), has_drifting_cause, live)
     lasting, unclear = steady & ~transient, unclear & ~transient
@@ -74,7 +80,7 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
 def set_aside(dynamics: Dynamics, state: State, culprits: Array, verdict: Array, rates: Array, terms: Array) -> State:
     """Freezes the culprits and all that they feed. Those of them that have come to rest keep their value."""
     path, course, yardstick = state.path, state.course, state.yardstick
-    fed = _reached(dynamics.fed_by, culprits) & ~course.frozen
+    fed = dynamics.fed_by(culprits, state.given) & ~course.frozen
     still = (abs(path.velocity) * path.time <= 1e-8 * yardstick) & (abs(path.error) <= 1e-7 * yardstick)
     settled = still & (abs(rates) <= 1e-7 * terms) & (verdict == Status.DIVERGES.value) & ~culprits
     state = state.with_course(

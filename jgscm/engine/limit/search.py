@@ -37,10 +37,11 @@ class LimitSearch:
         rates, (slopes, diagonal) = dynamics.rates(x, reading), dynamics.jacobian(x, reading)
         typical = typical_sizes(x, rates, jnp.max(abs(diagonal)))
         zero, nothing, none = number(0), jnp.zeros_like(x), jnp.zeros(len(x), bool)
-        first_step = Stepper(dynamics, reading, abs(x), none).first_step(rates, slopes, typical)
+        held = dynamics.closure(row)[0]
+        first_step = Stepper(dynamics, reading, abs(x), held).first_step(rates, slopes, typical)
         level = number(1 if dynamics.timing else 0)  # events and forcings make errors hard to track
         course = Course(
-            level, typical, nothing, zero, zero, x, number(jnp.inf), none, none, zero, zero, first_step, zero, zero
+            level, typical, nothing, zero, zero, x, number(jnp.inf), held, none, zero, zero, first_step, zero, zero
         )
         blank: Any = None
         state = from_the_start(dynamics, State(reading, x, blank, blank, blank, course, zero, zero, zero))
@@ -88,7 +89,7 @@ class LimitSearch:
         if dynamics.timing and dynamics.timing.in_values:
             values, clocked = future.values_in_the_end(dynamics, state._replace(given=given), x)
             verdict = jnp.where(settled & (verdict == Status.SOLVED.value), clocked, verdict)
-        values = jnp.where((dynamics.read_by(unknown)[0] > 0) | (status == Status.INVALID.value), jnp.nan, values)
+        values = jnp.where(dynamics.read_by(unknown) | (status == Status.INVALID.value), jnp.nan, values)
         status = jnp.where((verdict != Status.SOLVED.value) & (status != Status.INVALID.value), verdict, status)
         outside = jnp.any((values < system.limit_bounds.lower) | (values > system.limit_bounds.upper))
         outside &= status == Status.SOLVED.value
@@ -143,7 +144,8 @@ class LimitSearch:
     def _started_over(self, state: State) -> State:
         none, zero = jnp.zeros_like(state.course.frozen), number(0)
         spent, noise = state.course.spent + state.path.steps, jnp.zeros_like(state.initial)
-        state = state.with_course(frozen=none, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise)
+        held = self._dynamics.closure(state.given.row)[0]
+        state = state.with_course(frozen=held, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise)
         return from_the_start(self._dynamics, state)
 
     def _examine_rest(self, state: State) -> State:

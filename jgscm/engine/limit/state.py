@@ -89,7 +89,7 @@ class Course(NamedTuple):
         next_look: The time before which no rest is examined.
         looked_pace: The pace when a rest was last examined in vain.
         saddle, longest_step: An unstable point that was met, and a step short enough to leave it.
-        frozen: Variables that have no limit, or are fed by one that has none, and are no longer followed.
+        frozen: Variables that are not followed: they are held, have no limit, or are fed by one that has none.
         lost: The frozen variables whose value is unknown.
         verdict: What the draw is if the other variables settle.
         spent: The steps taken at earlier levels.

@@ -5,7 +5,6 @@ import ctypes
 import functools
 import hashlib
 import os
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from jax.interpreters import partial_eval
 
 from jgscm.numerics.lanes import Search, one_round
 from jgscm.numerics.native.handler import write_handler
+from jgscm.numerics.native.machine import compiled
 from jgscm.numerics.native.translate import Translator
 from jgscm.numerics.native.writer import BYTES, LANES, ZERO, Module, Writer
 
@@ -23,7 +23,6 @@ SUPPORTED = os.name == "posix"
 """The code calls the C library's mathematics by name, which needs POSIX's symbol lookup."""
 
 _FLUSH_BITS = 0x8040  # flush-to-zero and denormals-are-zero
-_compiling = threading.Lock()  # LLVM's global context serves one thread at a time
 _registered: dict[str, Any] = {}  # XLA keeps a handler's address for good, so its code must stay
 
 
@@ -37,7 +36,7 @@ class NativeKernel:
         write_handler(module)
         text = module.text()
         self._name = f"jgscm_{hashlib.sha256(text.encode()).hexdigest()}"
-        self._engine = _compiled(text)
+        self._engine = compiled(text)
         signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
         self._run = signature(self._engine.get_function_address("run"))
 
@@ -48,13 +47,14 @@ class NativeKernel:
         self._run(rows.ctypes.data, results.ctypes.data, len(rows), arena.ctypes.data)
         return results
 
-    def in_xla(self, rows: jax.Array) -> jax.Array:
+    def in_xla(self, rows: jax.Array, threads: int = 1) -> jax.Array:
         if self._name not in _registered:
             _registered[self._name] = self._engine
             handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(self._engine.get_function_address("handler"))
             jax.ffi.register_ffi_target(self._name, jax.ffi.pycapsule(handler), platform="cpu")
         results = jax.ShapeDtypeStruct((len(rows), self.result_length), np.float64)
-        return jax.ffi.ffi_call(self._name, (results, jax.ShapeDtypeStruct((self._arena_bytes,), np.uint8)))(rows)[0]
+        arenas = jax.ShapeDtypeStruct((max(1, min(threads, len(rows) // LANES)), self._arena_bytes), np.uint8)
+        return jax.ffi.ffi_call(self._name, (results, arenas))(rows)[0]
 
 
 def _write_driver(module: Module, search: Search, row_length: int) -> tuple[int, int]:
@@ -130,24 +130,3 @@ def _flushing_subnormals(writer: Writer) -> Iterator[None]:
     writer.do(f"call void @llvm.x86.sse.ldmxcsr(ptr {flushing})")
     yield
     writer.do(f"call void @llvm.x86.sse.ldmxcsr(ptr {saved})")
-
-
-def _compiled(text: str) -> Any:
-    with _compiling:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=2, jit=True
-        )
-        module = llvm.parse_assembly(text)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        engine = llvm.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        return engine
