@@ -14,6 +14,7 @@ from jgscm.model.domain import real
 from jgscm.model.function import Function
 from jgscm.model.gscm import GSCM
 from jgscm.model.names import Draw, listing
+from jgscm.numerics.elimination import MOST_UNKNOWNS
 from jgscm.reasoning.constants import laws_of
 from jgscm.reasoning.convergence import signs_along
 from jgscm.reasoning.derivation import LIMIT, Derived
@@ -79,7 +80,7 @@ def diagnose(model: GSCM, active: tuple[str, ...], shown: Mapping[str, str]) -> 
         if source.is_proved():
             reason = "The algebraic constraints decide: they have one solution, and convergence to it is proved."
             return Outcome(status, values, reason, active)
-        roots = Status(int(solve(plain).status)) if is_searched else None
+        roots = Status(int(solve(plain).status)) if is_searched and _is_small(plain, MOST_UNKNOWNS) else None
         reason = {
             Status.SOLVED: "The algebraic constraints have one solution, and the dynamics show that it is reached.",
             Status.NOT_UNIQUE: "The algebraic constraints have several solutions, among which the dynamics choose.",
@@ -114,9 +115,9 @@ def _conflicting(conflict: tuple[str, ...]) -> str:
     )
 
 
-def _is_small(model: GSCM) -> bool:
+def _is_small(model: GSCM, most: int = _MOST_SEARCHED) -> bool:
     free = (domain for name, domain in model.signature.variables if name not in model.interventions)
-    return sum(np.prod(domain.shape, dtype=int) for domain in free) <= _MOST_SEARCHED
+    return sum(np.prod(domain.shape, dtype=int) for domain in free) <= most
 
 
 def _conflict(model: GSCM) -> tuple[str, ...]:
