@@ -50,16 +50,20 @@ def _read(path: str | os.PathLike[str]) -> tuple[list[str], np.ndarray]:
         raise ValueError(f"{path} is not a comma-separated file in UTF-8 with one header row ({error}).") from error
     if (short := text.isna().any(axis=1).to_numpy()).any():
         raise ValueError(f"Row {short.argmax() + 1} of {path} has fewer cells than its header.")
-    header, body = [name.strip() for name in text.iloc[0]], text.iloc[1:].to_numpy(str)
+    header, body = [name.strip() for name in text.iloc[0]], text.iloc[1:].to_numpy(object)
     body = body[(body != "").any(1)]
     if "" in header or not len(body):
         raise ValueError(f"{path} must have a name for each column in its first row, no index, and rows below that.")
     cells = np.empty(body.shape)
-    for column, name in enumerate(header):
-        try:
-            cells[:, column] = np.where(np.isin(body[:, column], ["", "NA"]), "nan", body[:, column]).astype(float)
-        except ValueError as error:
-            raise ValueError(f"Column {name!r} of {path} must hold numbers, separated by commas: {error}.") from error
+    for row, line in enumerate(body.tolist()):
+        for column, cell in enumerate(line):
+            try:
+                cells[row, column] = np.nan if cell in ("", "NA") else float(cell)
+            except ValueError:
+                raise ValueError(
+                    f"Row {row + 2} of {path} has {cell!r} under {header[column]!r}, but a data CSV holds plain "
+                    "numbers, separated by commas."
+                ) from None
     return header, cells
 
 
