@@ -250,3 +250,18 @@ def test_random_markov_chains_against_the_matrix_exponential():
     model = ODE(lambda v: {"p": v.flows @ v.p - v.flows.sum(0) * v.p}, {"p": np.ones(5)}, {"flows": np.ones((5, 5))})
     expected = [scipy.linalg.expm(1e5 * (flow - np.diag(flow.sum(0)))) @ np.ones(5) for flow in flows]
     assert_limit(jgscm.solve(model, {"flows": flows}), atol=1e-9, p=expected)
+
+
+def test_a_small_oscillation_on_a_large_level():
+    def rates(v):
+        return {"x": v.y - v.c, "y": (1 - (v.x - v.c) ** 2) * (v.y - v.c) - (v.x - v.c)}
+
+    level = np.array([30.0, 300.0, 3e4])
+    solution = jgscm.solve(ODE(rates, {"x": 1.0, "y": 0.0}, {"c": 0.0}), {"c": level, "x(0)": level + 1, "y(0)": level})
+    assert (solution.status == Status.OSCILLATES).all()
+
+
+def test_random_starts_of_a_swinging_double_well_reach_their_own_basin():
+    well = ODE(lambda v: {"x": v.y, "y": v.x - v.x**3 - v.y / 4}, {"x": 1.0, "y": 0.0})
+    starts = dict(zip(["x(0)", "y(0)"], np.random.default_rng(0).uniform(-3, 3, (2, 2000)), strict=True))
+    assert_limit(jgscm.solve(well, starts), x=jgscm.simulate(well, [300.0], starts, rtol=1e-11).values["x"][:, 0])

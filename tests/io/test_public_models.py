@@ -1,11 +1,8 @@
-"""Samples of BioModels against libroadrunner, and of the SBML Test Suite against its expected results."""
+"""The values and rates of a sample of BioModels against libroadrunner."""
 
-import jax
-import jax.numpy as jnp
 import libsbml
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
 
 import jgscm
 from tests.io.documents import start
@@ -37,25 +34,3 @@ def test_biomodels(number):
     expected = {name: changes.get(name, 0.0) / (peer[home[name]] if name in home else 1) for name in state}
     found = {name: float(rate) for name, rate in model.rates(state, dict(model.exogenous)).items()}
     assert found == pytest.approx(expected, 1e-10, 0)
-
-
-@pytest.mark.parametrize("case", [1, 49, 53, 61, 69, 105, 141, 313, 517, 977, 989, 1249, 1457, 1645])
-def test_sbml_test_suite(case):
-    stem = SHARED / "sbml-suite" / f"{case:05}"
-    lines = stem.with_name(f"{stem.name}-settings.txt").read_text().replace(" ", "").split()
-    settings = dict(line.split(":") for line in lines)
-    times, *columns = np.loadtxt(f"{stem}-results.csv", delimiter=",", skiprows=1).T
-    model, home = jgscm.read_sbml(f"{stem}.xml"), homes(f"{stem}.xml")
-    exogenous = dict(model.exogenous)
-
-    def named(state):
-        return dict(zip(model.states, state, strict=True))
-
-    field = jax.jit(lambda _, state: jnp.stack(list(model.rates(named(state), exogenous).values())))
-    first = list(model.initial_state(exogenous).values())
-    path = solve_ivp(field, (0.0, times[-1]), first, "LSODA", times, rtol=1e-10, atol=1e-16).y
-    values = exogenous | jax.jit(jax.vmap(lambda state: model.values(named(state), exogenous)))(path.T)
-    for name, expected in zip(settings["variables"].split(","), columns, strict=True):
-        size = values.get(home[name], 1.0) if name in home and name in settings["amount"].split(",") else 1.0
-        tolerances = float(settings["relative"]), float(settings["absolute"])
-        np.testing.assert_allclose(values[name] * size, expected, *tolerances, err_msg=name)

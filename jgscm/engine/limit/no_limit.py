@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from jgscm.engine.limit.state import Array, State, Swings, Windows, number
+from jgscm.engine.limit.state import FINEST, Array, State, Swings, Windows, number
 from jgscm.engine.limit.stepping import HUGE, SWAMPED, is_growing
 from jgscm.engine.status import Status
 from jgscm.numerics.control import when
@@ -22,7 +22,8 @@ def runaways(dynamics: Dynamics, state: State, diagonal: Array, is_open: Array) 
     swamped = growing & (turnovers > SWAMPED)
     # A fast variable may only be following a slow one, which can still be seen to level off.
     following = dynamics.fed_by(growing & ~swamped & jnp.any(swamped), state.given) & (size < 1e12 * large)
-    stalled = (age > SWAMPED) & (path.time < 2 * state.course.reviewed) & ~path.escaping & ~path.resting
+    is_slow = jnp.where(path.escaping, path.step < 0.03 * path.time, path.time < 2 * state.course.reviewed)
+    stalled = (age > SWAMPED) & is_slow & ~path.resting
     # Growth as a small power of time is still modest when rounding errors stall the steps.
     power = abs(path.velocity) * path.time / size
     is_power_law = _is_noisy(state) & (age > 1e3 * SWAMPED) & (size > 1e3 * large) & (power > 0.05) & (power < 3)
@@ -54,9 +55,8 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
     span, last_span = swings.high - swings.low, last.high - last.low
     size = jnp.maximum(abs(swings.high), abs(swings.low)) + 1e-6 * state.sizes
     tolerance, _ = state.tolerances
-    swinging = (
-        live & (swings.turns >= _LEAST_TURNS) & (span > 100 * tolerance * size) & (span > 1e3 * state.course.noise)
-    )
+    turning = live & (swings.turns >= _LEAST_TURNS) & (span > 1e3 * state.course.noise)
+    swinging = turning & (span > 100 * tolerance * size)
     loss = 1 - span / last_span
     steady = swinging & (loss < 1e-3) & (loss > -0.05)
     # The steps damp an oscillation a little themselves.
@@ -74,7 +74,9 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
     windows = Windows(swings.high, swings.low, path.steps, closes, path.time)
     renewed = state._replace(swings=Swings(path.x, path.x, jnp.zeros_like(path.x)), windows=windows)
     renewed = renewed.with_path(rejections=number(0))
-    return renewed, lasting, jnp.any(unclear) & ~jnp.any(lasting)
+    is_faint = jnp.any(turning & (span > tolerance * size) & (abs(loss) < 0.3)) & ~jnp.any(swinging)
+    is_unclear = (jnp.any(unclear) & (state.course.level < 1)) | (is_faint & (state.course.level < FINEST))
+    return renewed, lasting, is_unclear & ~jnp.any(lasting)
 
 
 def set_aside(dynamics: Dynamics, state: State, culprits: Array, verdict: Array, rates: Array, terms: Array) -> State:

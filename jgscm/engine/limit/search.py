@@ -111,7 +111,7 @@ class LimitSearch:
         def check_swings(carry: tuple[State, Array]) -> tuple[State, Array]:
             balanced = (abs(rates) <= 1e-4 * terms) | (abs(path.x) < SMALL * state.sizes)
             renewed, lasting, unclear = close_window(dynamics, carry[0], balanced)
-            return choose(unclear & (state.course.level < 1), _finer(renewed), renewed), lasting & ~is_open
+            return choose(unclear, _finer(renewed), renewed), lasting & ~is_open
 
         escaped = runaways(dynamics, state, diagonal, is_open)
         diverges = jnp.any(escaped)
@@ -160,7 +160,10 @@ class LimitSearch:
             can_refine = course.level < FINEST
             reached = jnp.maximum(path.peak, abs(rest.x))
             unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)
-            inexact = ~jnp.all(abs(rest.error) <= jnp.where(can_refine, 2e-6, 1e-5) * state.yardstick + course.noise)
+            unresolved &= path.worst_error > jnp.where(rest.on_continuum & (rest.x != 0), 0.0, 2e-3 * reached)
+            # The errors of rough steps may cancel in their estimate by chance, but hardly this well.
+            allowed = jnp.where(course.level < 1, 1e-9, jnp.where(can_refine, 1e-6, 1e-5))
+            inexact = ~jnp.all(abs(rest.error) <= allowed * state.yardstick + course.noise)
             doubtful = (path.doubt > _DOUBTFUL) | (rest.on_continuum & inexact)
             traits = jnp.where(modes.stable, STABLE, 0.0) + jnp.where(rest.on_continuum, ON_CONTINUUM, 0.0)
             ended = waiting.with_path(x=rest.x)._replace(traits=traits).ended(Status.SOLVED)

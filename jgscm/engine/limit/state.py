@@ -16,7 +16,7 @@ RUNNING = -1.0
 FINEST = 3
 """A trajectory is first followed roughly, and again at a finer level whenever its errors might matter."""
 
-_TOLERANCES = (1e-3, 1e-6, 1e-8, 1e-11)
+_TOLERANCES = (1e-3, 5e-7, 1e-8, 1e-11)
 _FLOORS = (1e-6, 1e-6, 1e-9, 1e-16)  # below this share of its typical size, a variable's error is absolute
 
 
@@ -33,7 +33,7 @@ class Path(NamedTuple):
 
     Attributes:
         velocity: The last step's change per unit of time.
-        error: An estimate of the accumulated error of `x`.
+        error, worst_error: An estimate of the accumulated error of `x`, and its largest size so far.
         peak: The largest size of each variable so far.
         pace: How far the state would move, relative to its size, in as much time again as has passed.
         doubt: The largest relative error so far.
@@ -50,6 +50,7 @@ class Path(NamedTuple):
     steps: Array
     velocity: Array
     error: Array
+    worst_error: Array
     peak: Array
     pace: Array
     doubt: Array

@@ -30,7 +30,9 @@ def from_the_start(dynamics: Dynamics, state: State) -> State:
     nothing, calm = jnp.zeros_like(x), timing and Calm(x, zero, timing.switches(x, zero, state.given))
     rounding = EPS * x * scattered(len(x))
     step = state.course.first_step
-    path = Path(x, zero, step, zero, nothing, rounding, abs(x), zero, zero, zero, no, no, no, zero, agenda, calm)
+    path = Path(
+        x, zero, step, zero, nothing, rounding, nothing, abs(x), zero, zero, zero, no, no, no, zero, agenda, calm
+    )
     return state._replace(
         path=path,
         swings=Swings(x, x, nothing),
@@ -123,10 +125,11 @@ def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
         error = _without_delay(error, change, per_size)
     size, velocity = abs(new), change * (1 / span.length)
     error = jnp.where(
-        (size > negligible) & jnp.isfinite(error),
+        ((size > negligible) | (size > 1e-3 * peak)) & jnp.isfinite(error),
         jnp.where(error < -peak, -peak, jnp.where(error > peak, peak, error)),
         0.0,
     )
+    worst = jnp.maximum(path.worst_error, abs(error))
     doubt = jnp.maximum(path.doubt, jnp.max(abs(error) * per_size))
     pace = jnp.max(abs(velocity) / (size + SMALL * sizes)) * time
     largest = jnp.max(jnp.where(course.frozen, 0.0, size))
@@ -136,25 +139,8 @@ def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
     else:
         is_due = time >= course.next_look * jnp.where(pace < course.looked_pace / 10, 1.0, 30.0)
         resting = (pace < _RESTING_PACE) & (pace <= path.pace) & is_due
-    no = jnp.asarray(False)
-    taken = Path(
-        new,
-        time,
-        h,
-        path.steps,
-        velocity,
-        error,
-        peak,
-        pace,
-        doubt,
-        early_doubt,
-        no,
-        resting,
-        no,
-        path.rejections,
-        agenda,
-        calm,
-    )
+    taken = path._replace(x=new, time=time, velocity=velocity, peak=peak, pace=pace, resting=resting, agenda=agenda)
+    taken = taken._replace(error=error, worst_error=worst, doubt=doubt, early_doubt=early_doubt, calm=calm)
     swamped = is_growing(state._replace(path=taken)) & (abs(diagonal) * time > SWAMPED)
     escaping = jnp.any(swamped) | (largest > HUGE * jnp.maximum(state.largest_initial, 1.0))
     path = choose(accepted, taken._replace(escaping=escaping), path)
