@@ -23,7 +23,14 @@ Function = Callable[..., Sequence[Any]]
 
 def call_wide(function: Function, *arrays: Any) -> list[jax.Array]:
     """`function(*arrays)` with 64-bit types enabled. It must return types that the caller's setting allows."""
+    if axes := frozenset().union(*map(_varying, arrays)):
+        # Within a caller's `shard_map`, the primitive also spares the function from saying what varies between devices.
+        return _wide_p.bind(*(lax.pcast(a, tuple(axes - _varying(a)), to="varying") for a in arrays), function=function)
     return list(function(*arrays)) if jax.enable_x64.value else _wide_p.bind(*arrays, function=function)
+
+
+def _varying(array: Any) -> frozenset[Any]:
+    return jax.typeof(array).manual_axis_type.varying if isinstance(array, jax.core.Tracer) else frozenset()
 
 
 def as_words(array: Any) -> Any:
@@ -117,11 +124,17 @@ def _run(*arrays: Any, function: Function) -> list[Any]:
 def _abstract(*avals: Any, function: Function) -> list[Any]:
     with jax.enable_x64(True):
         results = _jitted(function).eval_shape(*(jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in avals))
-    return [jax.core.ShapedArray(result.shape, result.dtype) for result in results]
+    manual = {}
+    if avals and avals[0].manual_axis_type.varying:
+        whole = jax.NamedSharding(avals[0].sharding.mesh, jax.P())
+        manual = {"manual_axis_type": avals[0].manual_axis_type, "sharding": whole}
+    return [jax.core.ShapedArray(result.shape, result.dtype, **manual) for result in results]
 
 
 def _lower(context: Any, *arrays: Any, function: Function) -> Any:
     with jax.enable_x64(True):
+        if any(aval.manual_axis_type.varying for aval in context.avals_in):
+            context = context.replace(avals_in=[jax.core.ShapedArray(a.shape, a.dtype) for a in context.avals_in])
         return mlir.lower_fun(_jitted(function), multiple_results=True)(context, *arrays)
 
 
