@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from jgscm.graph.dag import CPDAG as CPDAG
     from jgscm.graph.dag import DAG as DAG
     from jgscm.io.antimony import read_antimony as read_antimony
+    from jgscm.io.draws import write_draws as write_draws
     from jgscm.io.petab import PetabProblem as PetabProblem
     from jgscm.io.petab import read_petab as read_petab
     from jgscm.io.sbml import read_sbml as read_sbml
@@ -89,6 +90,7 @@ _EXPORTS = {
     "engine.summary": ("Summary",),
     "engine.verbs": ("sample", "solve"),
     "io.antimony": ("read_antimony",),
+    "io.draws": ("write_draws",),
     "io.petab": ("PetabProblem", "read_petab"),
     "io.sbml": ("read_sbml",),
     "model.activation": ("ActivationSet", "always", "only_under", "unless"),

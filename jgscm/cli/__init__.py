@@ -33,10 +33,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             code = app(list(arguments) or ["--help"], prog_name="jgscm", standalone_mode=False)
     except typer.TyperException as error:
         return _failed(f"{error.format_message().rstrip('.')}. See --help.", Exit.BAD_INPUT)
+    except MemoryError as error:
+        shortfall = error.args[0] if isinstance(error, ValueError) else "Out of memory."  # a refusal is both
+        return _failed(f"{shortfall} Ask for fewer draws, doses or times, or fewer variables with --only.", Exit.FAILED)
     except ValueError as error:
         return _failed(str(error).replace(".with_exogenous()", "--set").replace(".do()", "--do"), Exit.BAD_INPUT)
-    except MemoryError:
-        return _failed("Out of memory. Ask for fewer draws or doses, or fewer variables with --only.", Exit.FAILED)
     except OSError as error:
         return _failed(str(error), Exit.FAILED)
     return _failed("Interrupted.", code) if code == Exit.INTERRUPTED else int(code or Exit.OK)

@@ -2,14 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import jgscm
 from jgscm.model.base import initial_name
 from jgscm.model.ode import ODE
+from jgscm.model.values import is_random
 from jgscm.plot.words import display_names
 
 _MOST_SETTINGS = 10**7
@@ -40,11 +42,13 @@ class Experiment:
     Attributes:
         changes: The value in each setting of what is changed, by its option ("do" or "set") and its id.
         count: The number of settings.
+        untreated: The model without the doses.
     """
 
     model: ODE
     changes: dict[tuple[str, str], np.ndarray]
     count: int
+    untreated: ODE
 
     @classmethod
     def read(cls, path: Path, do: list[str] | None, set_: list[str] | None) -> "Experiment":
@@ -53,7 +57,7 @@ class Experiment:
         count = math.prod(len(values) for *_, values in given)
         if count > _MOST_SETTINGS:
             raise ValueError(f"The lists have {count:,} combinations, and the limit is {_MOST_SETTINGS:,}.")
-        model, changes = read_model(path), {}
+        model, changes, doses = read_model(path), {}, {}
         signature, grids = (
             model.signature,
             np.meshgrid(*(values for *_, values in given if len(values) > 1), indexing="ij"),
@@ -66,9 +70,29 @@ class Experiment:
             if (option, name) in changes:
                 raise ValueError(f"--{option} names {typed!r} twice. For several values, write {typed}=1,2.")
             value = next(unused).ravel() if len(values) > 1 else values[0]
-            model = model.do({name: value}) if option == "do" else model.with_exogenous({name: value})
+            if option == "do":
+                doses[name] = value
+            else:
+                model = model.with_exogenous({name: value})
             changes[option, name] = np.broadcast_to(value, count)
-        return cls(model, changes, count)
+        return cls(model.do(doses), changes, count, model)
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """The columns by which a table tells the settings apart."""
+        return {f"{option}({name})": values for (option, name), values in self.changes.items()}
+
+    @property
+    def random(self) -> list[str]:
+        return [name for name, value in self.model.exogenous.items() if is_random(value)]
+
+    def with_axis_for_draws(self) -> ODE:
+        """The model, for a batch that has an axis of draws after that of the settings."""
+
+        def spread(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: x[:, None] for name, x in values.items() if not is_random(x) and np.ndim(x)}
+
+        return self.model.with_exogenous(spread(self.model.exogenous)).do(spread(self.model.interventions))
 
     def names(self, texts: Iterable[str] | None) -> list[str] | None:
         """The names in a repeated option. Commas part them, except within a display name."""
@@ -78,7 +102,8 @@ class Experiment:
         return [name for text in texts for name in ([text] if text in whole else map(str.strip, text.split(",")))]
 
     def varied(self, spread: float, names: Iterable[str] | None) -> "Experiment":
-        return dataclasses.replace(self, model=jgscm.vary(self.model, spread, self.names(names)))
+        untreated = jgscm.vary(self.untreated, spread, self.names(names))
+        return dataclasses.replace(self, model=untreated.do(self.model.interventions), untreated=untreated)
 
     def setting(self, at: int, option: str) -> dict[str, float]:
         return {name: float(values[at]) for (kind, name), values in self.changes.items() if kind == option}

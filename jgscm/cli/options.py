@@ -30,3 +30,16 @@ Output = Annotated[
 Plot = Annotated[Path | None, Option("--plot", metavar="FILE", help="Draw the result in a .png, .pdf or .svg file.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 MaxSteps = Annotated[int, Option("--max-steps", min=1, help="The steps after which a draw is UNDECIDED.")]
+Vary = Annotated[
+    float | None,
+    Option(
+        "--vary",
+        metavar="SPREAD",
+        help="Multiply rates and initial amounts by exp(SPREAD * N(0, 1)). Volumes, exponents and zeros stay.",
+    ),
+]
+VaryOnly = Annotated[
+    list[str] | None, Option("--vary-only", metavar="NAMES", help="Vary just these, as in --vary-only k1,S.")
+]
+Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same draws.")]
+Exogenous = Annotated[bool, Option("--exogenous", help="Add the varied values to the output file.")]

@@ -12,7 +12,8 @@ from jgscm.cli import summary
 from jgscm.cli.experiment import Experiment
 from jgscm.cli.files import replacing
 from jgscm.cli.terminal import Exit, print_json, print_lines
-from jgscm.engine.results import Solution, Trajectories
+from jgscm.engine.results import Solution
+from jgscm.engine.status import Status
 from jgscm.plot.words import display_names
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True)
 class Report:
     experiment: Experiment
-    result: Solution | Trajectories
+    result: Any
+    """A `Solution` or `Trajectories`, or a `Summary`, which can only be printed."""
 
     def save(
         self, table: Path | None, picture: Path | None, step: Callable[[str], None], exogenous: Iterable[str] = ()
@@ -44,7 +46,7 @@ class Report:
             print_json(facts | summary.document(self.experiment, self.result, describe))
         else:
             print_lines(heading + summary.text(self.experiment, self.result, describe))
-        return Exit.OK if np.asarray(self.result.ok).any() else Exit.NONE_SOLVED
+        return Exit.OK if Status.SOLVED in self.result.counts() else Exit.NONE_SOLVED
 
     def _figure(self) -> "Figure":
         experiment, result = self.experiment, self.result

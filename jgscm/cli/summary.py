@@ -1,68 +1,126 @@
 """What a command says about its result, as a JSON document or as text."""
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from jgscm.cli.experiment import Experiment
 from jgscm.cli.terminal import aligned
-from jgscm.engine.results import Result
-from jgscm.plot.words import counted, display_names, printable, verdicts
+from jgscm.engine.results import Result, Solution, Trajectories
+from jgscm.engine.status import Status
+from jgscm.engine.summary import Summary
+from jgscm.plot.words import display_names, printable, verdicts
 
-Describe = Callable[[np.ndarray], dict[str, Any]]
-"""From one variable's numbers in one setting to its figures by name."""
+Parts = Callable[[Any], np.ndarray]
+"""From an array of a result to a row of its numbers for each setting that is described."""
+
+Figures = dict[str, list[dict[str, Any]]]
+"""For each variable and setting, the figures by name."""
+
+Describe = Callable[[Any, Parts], Figures]
 
 _MOST_SETTINGS = 8
 _MOST_VARIABLES = 40
+_RANKS = {"5%": 0.05, "median": 0.5, "95%": 0.95}
 
 
-def value(numbers: np.ndarray) -> dict[str, Any]:
-    return {"value": numbers[0]}
+def value(solution: Solution, parts: Parts) -> Figures:
+    return {name: [{"value": row[0]} for row in parts(array)] for name, array in solution.values.items()}
 
 
-def statistics(draws: np.ndarray) -> dict[str, Any]:
+def statistics(solution: Solution, parts: Parts) -> Figures:
+    return {name: list(map(_statistics, parts(array))) for name, array in solution.values.items()}
+
+
+def streamed(summary: Summary, parts: Parts) -> Figures:
+    found = {"mean": summary.mean, "sd": summary.std}
+    found |= {title: summary.quantile(rank) for title, rank in _RANKS.items()} | {"missing": summary.missing}
+    return {name: _by_setting({key: parts(x[name])[:, 0] for key, x in found.items()}) for name in found["mean"]}
+
+
+def course(result: Trajectories, parts: Parts, whole: bool) -> Figures:
+    """For one trajectory in each setting. If `whole`, the figures include all its values."""
+    figures, readouts = {}, readouts_of(result)
+    for name, array in result.values.items():
+        x = parts(array)
+        found = {"first": x[:, 0], "min": np.fmin.reduce(x, 1), "max": np.fmax.reduce(x, 1), "last": x[:, -1]}
+        found |= {kind: parts(values[name])[:, 0] for kind, values in readouts.items()}
+        figures[name] = _by_setting(found | ({"values": x} if whole else {}))
+    return figures
+
+
+def courses(result: Trajectories, parts: Parts, whole: bool) -> Figures:
+    """For many draws: statistics at the last time, median readouts and, if `whole`, quantiles at every time."""
+    figures, readouts = {}, readouts_of(result)
+    for name, array in result.values.items():
+        x = parts(array)
+        x = x.reshape(len(x), -1, len(result.times))
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # where no draw has a value
+            found = {kind: np.nanmedian(parts(values[name]), 1) for kind, values in readouts.items()}
+            if whole:
+                bands = np.nanquantile(x, list(_RANKS.values()), 1)
+                found |= zip(("values_5%", "values", "values_95%"), bands, strict=True)
+        figures[name] = [
+            _statistics(draws[:, -1]) | {key: column[at].tolist() for key, column in found.items()}
+            for at, draws in enumerate(x)
+        ]
+    return figures
+
+
+def readouts_of(result: Result) -> dict[str, Mapping[str, Any]]:
+    has_any = isinstance(result, Trajectories) and result.has_readouts
+    return {kind: getattr(result, kind) for kind in ("peak", "peak_time", "area") if has_any}
+
+
+def _by_setting(columns: dict[str, np.ndarray]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*(x.tolist() for x in columns.values()), strict=True)]
+
+
+def _statistics(draws: np.ndarray) -> dict[str, Any]:
     known = draws[np.isfinite(draws)]
     figures = [math.nan] * 5
     if known.size:
         # Centred and scaled, so that a constant has no spread and no square overflows.
-        quantiles = np.quantile(known, [0.05, 0.5, 0.95])
+        quantiles = np.quantile(known, list(_RANKS.values()))
         known -= quantiles[1]
         scale = abs(known).max() or 1.0
         known /= scale
         figures = [quantiles[1] + scale * known.mean(), scale * known.std(), *quantiles]
-    return dict(zip(("mean", "sd", "5%", "median", "95%"), figures, strict=True)) | {"missing": len(draws) - len(known)}
+    return dict(zip(("mean", "sd", *_RANKS), figures, strict=True)) | {"missing": len(draws) - len(known)}
 
 
-def course(values: np.ndarray) -> dict[str, Any]:
-    return {"first": values[0], "min": np.fmin.reduce(values), "max": np.fmax.reduce(values), "last": values[-1]}
-
-
-def series(values: np.ndarray) -> dict[str, Any]:
-    return course(values) | {"values": values.tolist()}
-
-
-def document(experiment: Experiment, result: Result, describe: Describe, most: int | None = None) -> dict[str, Any]:
+def document(
+    experiment: Experiment, result: Result | Summary, describe: Describe, most: int | None = None
+) -> dict[str, Any]:
     """The verdicts, and the figures of the first `most` settings."""
-    status = np.asarray(result.status).reshape(experiment.count, -1)
-    values = {name: np.asarray(array).reshape(experiment.count, -1) for name, array in result.values.items()}
+
+    def parts(array: Any) -> np.ndarray:
+        return np.asarray(array).reshape(experiment.count, -1)[:most]
+
+    if isinstance(result, Summary):
+        counts = parts(result.verdicts)
+    else:
+        counts = [np.bincount(row) for row in parts(result.status)]
+    figures = describe(result, parts)
     settings = [
         {
             "do": experiment.setting(at, "do"),
             "set": experiment.setting(at, "set"),
-            "counts": counted(status[at]),
+            "counts": {Status(code).name: int(count) for code, count in enumerate(own) if count},
             "variables": {
-                name: {key: _without_nan(x) for key, x in describe(array[at]).items()} for name, array in values.items()
+                name: {key: _without_nan(x) for key, x in rows[at].items()} for name, rows in figures.items()
             },
         }
-        for at in range(experiment.count)[:most]
+        for at, own in enumerate(counts)
     ]
-    labels = {name: label for name, label in experiment.model.labels.items() if name in values}
-    return {"counts": counted(status), "names": labels, "settings": settings}
+    labels = {name: label for name, label in experiment.model.labels.items() if name in figures}
+    return {"counts": {status.name: n for status, n in result.counts().items()}, "names": labels, "settings": settings}
 
 
-def text(experiment: Experiment, result: Result, describe: Describe) -> list[str]:
+def text(experiment: Experiment, result: Result | Summary, describe: Describe) -> list[str]:
     summary, shown = document(experiment, result, describe, _MOST_SETTINGS), display_names(experiment.model.signature)
     lines = [f"{experiment.count:,} settings: {verdicts(summary['counts'])}"] * (experiment.count > 1)
     for label, setting in zip(experiment.labels(_MOST_SETTINGS), summary["settings"], strict=True):

@@ -59,6 +59,11 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda step: display.update(task, description=step)
 
 
+def bar(done: int, total: int) -> str:
+    """The name of a step that is partly done."""
+    return f"[{'#' * (30 * done // total):.<30}] {done:,} of {total:,} draws"
+
+
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
     """Repeats a Ctrl-C that lands in JAX's garbage collection callback, where Python would print it and carry on."""

@@ -6,7 +6,7 @@ import hashlib
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +14,25 @@ import numpy as np
 
 from jgscm.model.values import Coordinate, Shape, shape_of
 
-_MOST_DRAWS = 2**32  # a draw's index is folded into the key as 32 bits
+MOST_DRAWS = 2**32  # for one key: a draw's index is folded into it as 32 bits
+
+
+class Skipped(NamedTuple):
+    """Stands for `key`, with its draws counted from `first`."""
+
+    key: jax.Array
+    first: Any
+
+
+def skipped(key: Any, count: Any) -> Skipped:
+    key, first = key if isinstance(key, Skipped) else (key, np.uint32(0))
+    return Skipped(key, first + (np.uint32(count) if isinstance(count, int) else count.astype(np.uint32)))
 
 
 def checked_key(key: Any) -> Any:
     """A typed JAX key from a key of either kind, or from a seed."""
+    if isinstance(key, Skipped):
+        return key
     dtype, shape = getattr(key, "dtype", None), np.shape(key)
     if dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key) and not shape:
         return key
@@ -29,9 +43,11 @@ def checked_key(key: Any) -> Any:
     raise TypeError(f"`key` must be one JAX key, such as jax.random.key(0), or a whole number, but is {key!r}.")
 
 
-def checked_count(n: Any) -> int:
-    if not isinstance(n, numbers.Real) or not 0 <= n <= _MOST_DRAWS or n != int(n):  # pyright: ignore
-        raise ValueError(f"`n` must be a whole number from 0 to {_MOST_DRAWS:,}, and static under jit, but is {n!r}.")
+def checked_count(n: Any, most: int = MOST_DRAWS) -> int:
+    if not isinstance(n, numbers.Real) or not 0 <= n <= most or n != int(n):  # pyright: ignore
+        is_many = isinstance(n, numbers.Real) and most == MOST_DRAWS < float(n)
+        advice = " jgscm.summarize and jgscm.write_draws stream more draws than fit in memory." * is_many
+        raise ValueError(f"`n` must be a whole number from 0 to {most:,}, and static under jit, but is {n!r}.{advice}")
     return int(n)  # pyright: ignore
 
 
@@ -80,7 +96,7 @@ class Sampler:
         elements = sum(math.prod(shape_of(law) or shapes[name]) for name, law in laws.items())
         return cls(families, rank, elements), [list(found.values()) for found in members.values()]
 
-    def draw(self, key: jax.Array, laws: list[Any], indices: jax.Array) -> dict[str, jax.Array]:
+    def draw(self, key: Any, laws: list[Any], indices: jax.Array) -> dict[str, jax.Array]:
         """The values of the draws at `indices`, with shape (batch axes, draws, declared shape)."""
         return self.named(self.draw_stacked(key, stacked(laws, jnp), indices))
 
@@ -91,7 +107,9 @@ class Sampler:
             for i, name in enumerate(names)
         }
 
-    def draw_stacked(self, key: jax.Array, laws: list[Any], indices: jax.Array) -> list[jax.Array]:
+    def draw_stacked(self, key: Any, laws: list[Any], indices: Any) -> list[jax.Array]:
+        if isinstance(key, Skipped):
+            key, indices = key.key, key.first + indices.astype(np.uint32)
         stacks = []
         for (family, _, streams), leaves in zip(self.families, laws, strict=True):
 

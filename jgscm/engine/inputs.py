@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -10,14 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgscm.engine.draws import Sampler
+from jgscm.engine.resources import check_room
 from jgscm.model.base import Model, Signature
 from jgscm.model.names import listing
 from jgscm.model.values import Assignments, Shape, batch_shape, is_random, is_traced, split_joint_laws
-from jgscm.numerics.wide import Narrowed
 from jgscm.structure.rounding import EPS
 from jgscm.structure.system import System, traced_system
 
 Name = str | int
+
+_VERDICT_BYTES = 8  # for each draw's status and stability
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +40,12 @@ class Layout:
     def drawn(self) -> list[str]:
         return [name for _, names, _ in self.sampler.families for name in names] if self.sampler else []
 
-    def pieces(self, fixed: Iterable[Any], key: Any, laws: Any, extra: tuple[float, ...]) -> tuple[list, tuple, dict]:
-        """The columns that each input and then `extra` take in the rows, the shared inputs, and what was drawn."""
+    def pieces(self, arguments: Sequence[Any], extra: tuple[float, ...]) -> tuple[list, tuple, dict]:
+        """The columns that each input and then `extra` take in the rows, the shared inputs, and what was drawn.
+
+        `arguments` are the values of the fixed inputs, the key and the laws.
+        """
+        fixed, key, laws = arguments
         drawn = self.sampler.draw(key, laws, jnp.arange(self.batch[-1])) if self.sampler else {}
         values = dict(zip(self.fixed, fixed, strict=True)) | drawn
         count = math.prod(self.batch)
@@ -59,6 +65,7 @@ class Inputs:
         fixed: Numbers and arrays, each with as many batch axes as `batch`, some of length one.
         passed: The names of the exogenous values that the call itself gave.
         laws: The arrays of the distributions, as `layout.sampler` takes them.
+        is_traced: Whether a caller's `jit`, `vmap` or derivative reaches any of the numbers.
     """
 
     def __init__(
@@ -67,10 +74,13 @@ class Inputs:
         if not isinstance(model, Model):
             raise TypeError(f"`{verb}` takes a model, such as a jgscm.ODE or jgscm.GSCM, but got {model!r}.")
         model = model if exogenous is None else model.with_exogenous(exogenous)
-        self.passed = frozenset(model.signature.aliases.get(n, n) for n, _ in split_joint_laws(exogenous or {}))
-        self.model, self.key = model, key
-        given: dict[Any, Any] = {**model.exogenous, **model.interventions}
-        domains = model.signature.exogenous_domains | model.signature.variable_domains
+        signature, self.model, self.key = model.signature, model, key
+        self.passed = frozenset(signature.aliases.get(n, n) for n, _ in split_joint_laws(exogenous or {}))
+        domains = signature.exogenous_domains | signature.variable_domains
+        stated = dict(zip(signature.exogenous_domains, model._exogenous, strict=True)) | model.interventions
+        # Most inputs of a large model are plain numbers, which need no checks.
+        plain = {name: x for name, x in stated.items() if type(x) is np.float64 and not domains[name].shape}
+        given: dict[Any, Any] = {name: x for name, x in stated.items() if x is not None and name not in plain}
         shapes: dict[Any, Shape] = {name: domains[name].shape for name in given}
         batches = {name: batch_shape(name, value, shapes[name]) for name, value in given.items()}
         random = {name: given.pop(name) for name in shapes if is_random(given[name])}
@@ -89,10 +99,12 @@ class Inputs:
             batches, random = {name: batches[name] for name in given}, {}
         outer = _broadcast(batches)
         self.batch = outer if count is None else (*outer, count)
-        arrays = [*jax.tree.leaves(model.functions), *self.system.captured]
-        for position in (name for name in read if isinstance(name, int)):
-            given[position], shapes[position], batches[position] = arrays[position], np.shape(arrays[position]), ()
-        self.fixed: dict[Name, Any] = {}
+        if positions := [name for name in read if type(name) is int]:
+            arrays = [*jax.tree.leaves(model.functions), *self.system.captured]
+            for at in positions:
+                given[at], shapes[at], batches[at] = arrays[at], np.shape(arrays[at]), ()
+        numbers = np.array(list(plain.values())).reshape(-1, *(1,) * len(self.batch)) if self.batch else plain.values()
+        self.fixed: dict[Name, Any] = dict(zip(plain, numbers, strict=True))
         for name, value in given.items():
             own = (1,) * (len(outer) - len(batches[name])) + batches[name] + (1,) * (count is not None)
             xp = jnp if is_traced(value) else np
@@ -101,22 +113,24 @@ class Inputs:
                 own + shapes[name]
             )
         sampler, self.laws = Sampler.of(random, shapes, len(outer)) if random else (None, [])
-        self.layout = Layout(self.system, self.batch, tuple(name for name in read if name in given), sampler)
-        self._read = [(entry, random.get(entry.name, given.get(entry.name))) for entry in self.system.inputs]
-
-    @property
-    def is_traced(self) -> bool:
-        return any(map(is_traced, jax.tree.leaves([self.key, self.laws, list(self.fixed.values())])))
-
-    def narrowed(self, *more: Any) -> tuple[Narrowed, list[Any]]:
-        """The arguments of `layout.pieces`, then `more`, for a function that `call_wide` runs."""
-        return Narrowed.of(([self.fixed[name] for name in self.layout.fixed], self.key, self.laws, *more))
+        self.layout = Layout(self.system, self.batch, tuple([name for name in read if name not in random]), sampler)
+        self._others = given | random
+        self.is_traced = any(map(is_traced, jax.tree.leaves([key, self.laws, list(given.values())])))
 
     def row_eps(self) -> np.ndarray:
         """The precision in which each element of the row arrived."""
-        own = [(entry.size, value) for entry, value in self._read if not entry.shared]
-        eps = [max(map(_eps, jax.tree.leaves(value)), default=EPS) for _, value in own]
-        return np.repeat(eps, [size for size, _ in own]) if own else np.zeros(0)
+        eps = {name: max(map(_eps, jax.tree.leaves(value)), default=EPS) for name, value in self._others.items()}
+        if all(value == EPS for value in eps.values()):
+            return np.full(len(self.system.row_bounds.lower), EPS)
+        own = [entry for entry in self.system.inputs if not entry.shared]
+        return np.repeat([eps.get(entry.name, EPS) for entry in own], np.array([entry.size for entry in own], int))
+
+    def check_room(self, columns: Iterable[tuple[int, Shape]]) -> None:
+        """Refuses the call if these columns of its results cannot fit in memory, with what it draws."""
+        count, sampler = math.prod(self.batch), self.layout.sampler
+        numbers = count * sum(math.prod(shape) for _, shape in columns)
+        numbers += sampler.elements * self.batch[-1] if sampler else 0
+        check_room(count, numbers * jax.dtypes.canonicalize_dtype(float).itemsize + count * _VERDICT_BYTES)
 
     def exogenous(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
         known = {**self.fixed, **drawn}
@@ -131,7 +145,9 @@ class Inputs:
 def chosen_outputs(signature: Signature, outputs: Iterable[str] | None) -> tuple[str, ...]:
     """The ids of the variables to keep, in the model's order."""
     domains = signature.variable_domains
-    names = domains if outputs is None else [outputs] if isinstance(outputs, str) else outputs
+    if outputs is None:
+        return tuple(domains)
+    names = [outputs] if isinstance(outputs, str) else outputs
     advice = "Exogenous values are always in the result's .exogenous."
     chosen = {signature.resolve(name, domains, "Cannot output", "variables", advice) for name in names}
     return tuple(name for name in domains if name in chosen)
@@ -144,6 +160,8 @@ def _eps(value: Any) -> float:
 
 def _broadcast(batches: Mapping[str, Shape]) -> Shape:
     examples = {shape: name for name, shape in batches.items() if shape}
+    if len(examples) <= 1:
+        return next(iter(examples), ())
     try:
         return np.broadcast_shapes(*examples)
     except ValueError:

@@ -1,8 +1,8 @@
 """What the verbs return."""
 
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import equinox as eqx
 import jax
@@ -12,7 +12,7 @@ import numpy as np
 from jgscm.engine.status import Status
 from jgscm.model.base import Signature
 from jgscm.model.names import Named
-from jgscm.model.values import is_traced
+from jgscm.model.values import Shape, is_traced
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,19 +74,19 @@ class Result(eqx.Module):
         columns = {}
         for name, array in self.values.items():
             shape, array = self.signature.variable_domains[name].shape, np.asarray(array)
-            for index in np.ndindex(shape):
-                column = array[(..., *index, *(slice(None),) * trailing)].ravel()
-                columns[f"{name}[{','.join(map(str, index))}]" if shape else name] = column
+            for label, index in zip(element_names(name, shape), np.ndindex(shape), strict=True):
+                columns[label] = array[(..., *index, *(slice(None),) * trailing)].ravel()
         return columns
 
     def _verdicts(self) -> str:
-        size, shape = self.status.size, self.status.shape
-        heading = f"{type(self).__name__} of {size:,} draw{'s' * (size != 1)}" + (
-            f", shape {shape}" if len(shape) > 1 else ""
-        )
-        if is_traced(self.status):
-            return f"{heading}, traced"
-        return f"{heading}: " + (", ".join(f"{n:,} {status.name}" for status, n in self.counts().items()) or "none")
+        return verdict_line(type(self).__name__, self.status.shape, None if is_traced(self.status) else self.counts())
+
+    @classmethod
+    def of(cls, *fields: Any) -> Self:
+        """`cls(*fields)`, without the checks by which Equinox would take longer than a small model's solver."""
+        result = object.__new__(cls)
+        vars(result).update(zip(cls.__dataclass_fields__, fields, strict=True))
+        return result
 
 
 class Solution(Result):
@@ -106,15 +106,9 @@ class Solution(Result):
     def __repr__(self) -> str:
         if any(map(is_traced, jax.tree.leaves([self.status, self._values]))) or not self.status.size:
             return self._verdicts()
-        columns, single = self._columns(), self.status.size == 1
-        table = [] if single else [["", "mean", "sd", "5%", "median", "95%", "NaN"]]
-        for name, column in list(columns.items())[:_MOST_SHOWN]:
-            table.append([name, *([f"{column[0]:.7g}"] if single else _statistics(column))])
-        widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
-        if len(columns) > _MOST_SHOWN:
-            lines.append(f"... and {len(columns) - _MOST_SHOWN} more")
-        return "\n  ".join([self._verdicts(), *lines])
+        if self.status.size > 1:
+            return statistics_table(self._verdicts(), self._columns(), _statistics)
+        return _table(self._verdicts(), [], self._columns(), lambda column: [f"{column[0]:.7g}"])
 
 
 class Trajectories(Result):
@@ -138,8 +132,12 @@ class Trajectories(Result):
         """Each variable's integral from t = 0 to the last time."""
         return self._readout(2)
 
+    @property
+    def has_readouts(self) -> bool:
+        return bool(self._readouts)
+
     def _readout(self, kind: int) -> Mapping[str, jax.Array]:
-        if not self._readouts:
+        if not self.has_readouts:
             raise ValueError("Peaks and areas are found only on request: pass readouts=True to jgscm.simulate.")
         return self._named(self._readouts[kind])
 
@@ -157,7 +155,38 @@ class Trajectories(Result):
         return f"{self._verdicts()}; {len(self._values)} variables at {self.times.shape[-1]} times"
 
 
-def _statistics(column: np.ndarray) -> list[str]:
+def element_names(name: str, shape: Shape) -> list[str]:
+    return [f"{name}[{','.join(map(str, index))}]" if shape else name for index in np.ndindex(shape)]
+
+
+def verdict_line(kind: str, batch: Shape, counts: Mapping[Status, int] | None) -> str:
+    size = math.prod(batch)
+    heading = f"{kind} of {size:,} draw{'s' * (size != 1)}" + (f", shape {batch}" if len(batch) > 1 else "")
+    if counts is None:
+        return f"{heading}, traced"
+    return f"{heading}: " + (", ".join(f"{n:,} {status.name}" for status, n in counts.items()) or "none")
+
+
+def statistics_table(heading: str, columns: Mapping[str, Any], describe: Callable[[Any], tuple[Any, int]]) -> str:
+    """`describe` gives a column's mean, deviation and three quantiles, and its number of NaN."""
+
+    def cells(column: Any) -> list[str]:
+        figures, missing = describe(column)
+        return [*(f"{figure:.5g}" for figure in figures), f"{missing:,}"]
+
+    return _table(heading, [["", "mean", "sd", "5%", "median", "95%", "NaN"]], columns, cells)
+
+
+def _table(heading: str, titles: list[list[str]], columns: Mapping[str, Any], cells: Callable[[Any], list[str]]) -> str:
+    table = titles + [[name, *cells(column)] for name, column in list(columns.items())[:_MOST_SHOWN]]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+    if len(columns) > _MOST_SHOWN:
+        lines.append(f"... and {len(columns) - _MOST_SHOWN} more")
+    return "\n  ".join([heading, *lines])
+
+
+def _statistics(column: np.ndarray) -> tuple[list[float], int]:
     known = column[np.isfinite(column)].astype(float)
     figures = [known.mean(), known.std(), *np.quantile(known, [0.05, 0.5, 0.95])] if known.size else [math.nan] * 5
-    return [*(f"{figure:.5g}" for figure in figures), f"{np.isnan(column).sum():,}"]
+    return figures, int(np.isnan(column).sum())

@@ -1,7 +1,6 @@
 """`simulate`."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -15,11 +14,14 @@ from jgscm.engine.course.integrator import Integrator
 from jgscm.engine.course.leg import Accuracy
 from jgscm.engine.course.readouts import Readouts
 from jgscm.engine.draws import checked_count, checked_key
-from jgscm.engine.eager import solve_eagerly
+from jgscm.engine.eager import as_jax, solve_eagerly
 from jgscm.engine.inputs import Inputs, Layout, chosen_outputs
 from jgscm.engine.options import Options
+from jgscm.engine.resources import cores, sharing_cores
 from jgscm.engine.results import Solution, Trajectories
-from jgscm.engine.stage import is_native
+from jgscm.engine.rows import roundings_of
+from jgscm.engine.sharding import call_sharded
+from jgscm.engine.stage import built_once, is_native
 from jgscm.model.base import push_name
 from jgscm.model.ode import ODE
 from jgscm.model.values import Assignments, Unchecked, is_random, is_traced
@@ -81,20 +83,22 @@ def simulate(
     shapes = [(*ode.shape(name), len(times)) for name in names]
     shapes += [ode.shape(name) for name in names] * len(Readouts._fields) * accuracy.readouts
     columns = tuple(zip(np.cumsum([0, *map(math.prod, shapes)]).tolist(), shapes, strict=False))
-    roundings = integrator.rounding.values(inputs.row_eps())
+    inputs.check_room(columns)
+    course = _Course(integrator, times)
     if inputs.is_traced or is_traced(times):
-        narrowed, arrays = inputs.narrowed(times)
-        dtype = jax.dtypes.canonicalize_dtype(float)
-        status, *arrays = call_wide(
-            _Traced(integrator, inputs.layout, narrowed, tuple(roundings), columns, dtype), *arrays
-        )
+        roundings, dtype = tuple(roundings_of(inputs, course).tolist()), jax.dtypes.canonicalize_dtype(float)
+
+        def run(layout: Layout, narrowed: Narrowed, arrays: list[Any]) -> list[jax.Array]:
+            return call_wide(_Traced(integrator, layout, narrowed, roundings, columns, dtype), *arrays)
+
+        status, *arrays = call_sharded(run, inputs, options.devices, times)
         drawn = dict(zip(inputs.layout.drawn, arrays[len(columns) :], strict=True))
     else:
         with jax.core.eval_context():
-            arrays, status, _, drawn = solve_eagerly(inputs, _OnHost(integrator, times), columns)
-            arrays, status = jax.device_put((arrays, status))
+            arrays, status, _, drawn = solve_eagerly(inputs, course, columns, options.devices)
+            arrays, status = as_jax((arrays, status), inputs.batch)
     groups = [dict(zip(names, arrays[i * len(names) :], strict=False)) for i in range(4 if readouts else 1)]
-    return Trajectories(
+    return Trajectories.of(
         status, groups[0], inputs.exogenous(drawn), ode.signature, jnp.asarray(times, float), groups[1:]
     )
 
@@ -131,33 +135,39 @@ class _Traced:
 
     def __call__(self, *arrays: Any) -> list[jax.Array]:
         *arguments, times = self.narrowed.widened(arrays)
-        pieces, shared, drawn = self.layout.pieces(*arguments, self.roundings)
+        pieces, shared, drawn = self.layout.pieces(arguments, self.roundings)
         numbers, status = self.integrator(pieces, shared, times)
         batch = self.layout.batch
         chosen = [numbers[:, at : at + math.prod(shape)].reshape(batch + shape) for at, shape in self.columns]
         return [status.reshape(batch).astype(jnp.int32), *(a.astype(self.dtype) for a in (*chosen, *drawn.values()))]
 
 
-class _OnHost:
-    """Serves `solve_eagerly` as a solver does."""
+class _Course:
+    """A `RowSolver` whose results are trajectories."""
 
-    def __init__(self, integrator: Integrator, times: np.ndarray) -> None:
+    def __init__(self, integrator: Integrator, times: Any) -> None:
         self._integrator, self._times, self.rounding = integrator, times, integrator.rounding
-        self.chunk = None
+        room = 2**22 if jax.default_backend() == "cpu" else 2**26
+        self.chunk = max(1, min(integrator.most_rows, room // (len(times) * len(integrator.kept) + 1)))
+        purpose = "results", integrator.accuracy, integrator.native, integrator.kept, integrator.solver
+        function = built_once(integrator.system, purpose, lambda: lambda *arrays: _results(integrator, *arrays))
+        self.in_xla = jax.tree_util.Partial(function, times)
 
     def on_host(self, rows: np.ndarray, shared: Any) -> np.ndarray:
         # Rows of NaN cost next to nothing, and keep the number of compiled sizes small.
-        most = max(1, min(self._integrator.most_rows, 2**22 // (len(self._times) * len(self._integrator.kept) + 1)))
-        length = min(most, 1 if len(rows) == 1 else 32 if len(rows) <= 32 else most)
-        padded = np.pad(rows, [(0, -len(rows) % length), (0, 0)], constant_values=np.nan)
+        length = min(self.chunk, 1 if len(rows) == 1 else 32 if len(rows) <= 32 else self.chunk)
+        padded = np.full((length, rows.shape[1]), np.nan)
+        padded[: len(rows)] = rows
         with jax.enable_x64(True):
-            parts = [
-                _run(self._integrator, part, shared, self._times) for part in np.split(padded, len(padded) // length)
-            ]
-        return np.concatenate(parts)[: len(rows)]
+            return np.asarray(_run_alone(self.in_xla, padded, shared))[: len(rows)]
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _run(integrator: Integrator, rows: jax.Array, shared: Any, times: jax.Array) -> jax.Array:
+def _results(integrator: Integrator, times: jax.Array, rows: jax.Array, shared: Any) -> jax.Array:
     numbers, status = integrator([rows], shared, times)
     return jnp.concatenate([numbers, status[:, None], 0 * status[:, None]], axis=1)
+
+
+@jax.jit
+def _run_alone(function: Any, rows: jax.Array, shared: Any) -> jax.Array:
+    with sharing_cores(cores()):
+        return function(rows, shared)

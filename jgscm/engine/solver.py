@@ -1,5 +1,6 @@
 """The compiled search for one system: from rows of inputs to rows of results."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -71,4 +72,5 @@ def dynamics_of(system: System) -> Dynamics:
 
 
 def solver_for(system: System, options: Options) -> Solver:
+    options = options if options.devices is None else dataclasses.replace(options, devices=None)
     return built_once(system, options, lambda: Solver(system, options))

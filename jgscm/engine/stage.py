@@ -14,6 +14,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 from jgscm.engine.options import Options
+from jgscm.engine.resources import kernel_threads
 from jgscm.numerics.lanes import Search, run_in_lanes
 from jgscm.numerics.native.kernel import SUPPORTED, NativeKernel
 from jgscm.structure.system import System
@@ -21,6 +22,7 @@ from jgscm.structure.system import System
 Built = TypeVar("Built")
 
 _MOST_KEPT = 128
+_NO_MESH = jax.sharding.AbstractMesh((), ())  # what is built must not depend on a caller's `shard_map`
 _kept: collections.OrderedDict[Any, Any] = collections.OrderedDict()
 _lock = threading.RLock()
 
@@ -48,7 +50,7 @@ class Stage:
             return np.array(self._jitted(padded, len(rows), shared))[: len(rows)]
 
     def in_xla(self, rows: jax.Array, shared: Any) -> jax.Array:
-        return self._kernel.in_xla(rows) if self._kernel else self._jitted(rows, len(rows), shared)
+        return self._kernel.in_xla(rows, kernel_threads()) if self._kernel else self._jitted(rows, len(rows), shared)
 
 
 def is_native(options: Options) -> bool:
@@ -58,7 +60,7 @@ def is_native(options: Options) -> bool:
 def built_once(system: System, purpose: Any, build: Callable[[], Built]) -> Built:
     """Systems with the same expressions share what is built, so a model that is made anew is not compiled anew."""
     if purpose not in system.memo:
-        with _lock, jax.enable_x64(True), jax.core.eval_context():
+        with _lock, jax.enable_x64(True), jax.core.eval_context(), jax.sharding.use_abstract_mesh(_NO_MESH):
             key = system.key, purpose
             system.memo[purpose] = built = _kept.pop(key, None) or build()
             if system.key is not system:

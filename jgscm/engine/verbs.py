@@ -9,10 +9,11 @@ import jax.core
 import jax.numpy as jnp
 
 from jgscm.engine.draws import checked_count, checked_key
-from jgscm.engine.eager import solve_eagerly
+from jgscm.engine.eager import as_jax, solve_eagerly
 from jgscm.engine.inputs import Inputs, chosen_outputs
 from jgscm.engine.limit.search import STABLE
 from jgscm.engine.options import Options
+from jgscm.engine.resources import check_room
 from jgscm.engine.results import Solution
 from jgscm.engine.solver import solver_for
 from jgscm.engine.status import Status
@@ -24,6 +25,7 @@ from jgscm.model.protocols import Generative
 from jgscm.model.values import Assignments
 
 _DEFAULTS = Options()
+_MANY_DRAWS = 2**18  # beside which it costs little to trace a generator for the size of its result
 
 
 def solve(
@@ -73,6 +75,9 @@ def sample(
         n: The number of draws.
         outputs: The variables to keep. The default is all.
         options: How hard to try.
+
+    Raises:
+        MemoryError: Before any work, if the result cannot fit. `summarize` and `write_draws` stream such draws.
     """
     n = checked_count(n)
     if isinstance(model, Backed):
@@ -84,20 +89,24 @@ def sample(
 
 def _solution(inputs: Inputs, outputs: Iterable[str] | None, options: Options) -> Solution:
     names = chosen_outputs(inputs.model.signature, outputs)
+    inputs.check_room(columns := inputs.columns(names))
     solver, is_ode = solver_for(inputs.system, options), inputs.system.is_ode
     if inputs.is_traced:
-        values, status, traits, drawn = solve_traced(inputs, solver, inputs.columns(names))
+        values, status, traits, drawn = solve_traced(inputs, solver, columns, options.devices)
         stable = (traits & STABLE) > 0
     else:
         with jax.core.eval_context():
-            values, status, traits, drawn = solve_eagerly(inputs, solver, inputs.columns(names))
-            values, status, stable = jax.device_put((values, status, (traits & STABLE) > 0))
+            values, status, traits, drawn = solve_eagerly(inputs, solver, columns, options.devices)
+            values, status, stable = as_jax((values, status, (traits & STABLE) > 0), inputs.batch)
     named = dict(zip(names, values, strict=True))
     exogenous, signature = inputs.exogenous(drawn), inputs.model.signature
-    return Solution(status, named, exogenous, signature, stable if is_ode else None, inputs.passed)
+    return Solution.of(status, named, exogenous, signature, stable if is_ode else None, inputs.passed)
 
 
 def _generated(model: Generative, key: Any, n: int, outputs: Iterable[str] | None) -> Solution:
+    if n >= _MANY_DRAWS:
+        arrays = jax.tree.leaves(jax.eval_shape(lambda key: model.generate(key, n)[1:], key))
+        check_room(arrays[0].size, sum(array.size * array.dtype.itemsize for array in arrays))
     batch, values, exogenous = model.generate(key, n)
     declared = [
         tuple((name, real.array(*a.shape[len(batch) :])) for name, a in part.items()) for part in (values, exogenous)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jgscm.engine.eager import host_rows, shared_inputs
 from jgscm.engine.inputs import Inputs
 from jgscm.engine.options import Options
 from jgscm.engine.roots import Descents, starting_points
+from jgscm.engine.rows import host_rows, shared_inputs
 from jgscm.engine.stage import Stage, built_once, is_native
 from jgscm.engine.verbs import solve
 from jgscm.model.base import Arrays

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import jax
@@ -26,7 +27,7 @@ def test_solve_answers_in_double_precision_and_leaves_the_setting(run):
 
 @pytest.mark.parametrize("rows", [2, 1000])
 def test_lists_give_every_combination(run, monkeypatch, rows):
-    monkeypatch.setattr("jgscm.cli.table._ROWS", rows)
+    monkeypatch.setattr("jgscm.io.rows.ROWS", rows)
     outcome = run("solve chain.ant --do X=1,2 --set c=1:3:3 --only '=Yield, [bold]$x^$' -o grid.csv")
     table = pd.read_csv("grid.csv")
     assert list(table) == ["do(X)", "set(c)", "status", "Y"]
@@ -37,7 +38,7 @@ def test_lists_give_every_combination(run, monkeypatch, rows):
 
 
 def test_sample_writes_paired_draws_with_their_doses(run, monkeypatch):
-    monkeypatch.setattr("jgscm.cli.table._ROWS", 128)
+    monkeypatch.setattr("jgscm.io.rows.ROWS", 128)
     outcome = run("sample chain.ant --do X=1,2 --vary 0.3 --vary-only c,d -n 300 --seed 7 --exogenous -o a.parquet")
     table = pd.read_parquet("a.parquet")
     assert outcome.out.startswith("Varied with spread 0.3 and seed 7: d, c\n")
@@ -80,3 +81,49 @@ def test_no_equilibrium_has_its_own_exit_code_and_empty_cells(run):
     assert outcome.code == 3
     assert outcome.json["settings"][0]["variables"] == {"status": {"value": None}}
     assert Path("a.csv").read_text() == '"status_","status"\n"DIVERGES",\n'
+
+
+def test_many_draws_are_streamed_to_the_same_table_and_summary(run, monkeypatch):
+    line = "sample chain.ant --do X=1,2 --vary 0.3 --vary-only c,d -n 5000 --seed 7 --exogenous --json"
+    held = run(f"{line} -o held.parquet").json
+    monkeypatch.setattr(sys.modules["jgscm.cli.sample"], "_MOST_HELD", 0)
+    outcome = run(f"{line} -o streamed.parquet --plot a.png")
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("streamed.parquet"), pd.read_parquet("held.parquet"), check_exact=True
+    )
+    assert "first 4,096 draws" in outcome.err and Path("a.png").exists()
+    for found, expected in zip(outcome.json["settings"], held["settings"], strict=True):
+        assert found["counts"] == expected["counts"] == {"SOLVED": 5000}
+        assert found["variables"]["Y"] == pytest.approx(expected["variables"]["Y"], rel=3e-3)
+    assert "do(X=2): 5,000 SOLVED" in run(line.replace("--exogenous --json", "")).out
+
+
+def test_simulate_draws_from_the_equilibrium_with_readouts(run):
+    line = "simulate chain.ant --times 0,1,2 --do X=0,4 --set k=1,2 --from-equilibrium --readouts"
+    outcome = run(f"{line} --vary 0.2 --vary-only c,d -n 5 --seed 3 --exogenous -o a.csv --json")
+    table = pd.read_csv("a.csv")
+    assert table["draw"].tolist() == np.repeat(np.arange(5), 3).tolist() * 4 and table["c"].nunique() == 5
+    before, after = table["c"] * table["set(k)"] / table["d"], table["c"] * table["do(X)"]
+    assert_allclose(table["Y"], after + (before - after) * np.exp(-table["time"]), rtol=1e-6)
+    assert_allclose(table["area(Y)"], 2 * after + (before - after) * (1 - np.exp(-2)), rtol=1e-6)
+    assert_allclose(table["peak(Y)"], np.maximum(before, after + (before - after) * np.exp(-2)), rtol=1e-6)
+    figures, last = outcome.json["settings"][3]["variables"]["Y"], table[45:]
+    assert_allclose(figures["values"], last.groupby("time")["Y"].median())
+    assert figures["area"] == pytest.approx(last["area(Y)"].median())
+    assert figures["mean"] == pytest.approx(last["Y"][2::3].mean())
+
+    single = run(f"{line} --json").json["settings"][1]["variables"]["Y"]
+    assert [single["first"], single["peak"], single["peak_time"]] == pytest.approx([10 / 3, 10 / 3, 0])
+
+
+def test_simulate_draws_as_sample_does(run):
+    outcome = run("simulate chain.ant --times 40 --vary 0.2 --seed 5 -o a.csv --plot a.png")
+    run("sample chain.ant -n 100 --vary 0.2 --seed 5 -o b.csv")
+    assert "100 SOLVED" in outcome.out and "median" in outcome.out
+    assert_allclose(pd.read_csv("a.csv")["Y"], pd.read_csv("b.csv")["Y"], rtol=1e-6)
+
+
+def test_simulate_says_when_there_is_no_equilibrium_to_start_from(run):
+    Path("growth.ant").write_text("-> X; k; k = 1; X = 1")
+    outcome = run("simulate growth.ant --until 1 --from-equilibrium")
+    assert outcome.code == 3 and "1 DIVERGES" in outcome.err and "1 INVALID" in outcome.out

@@ -32,6 +32,8 @@ import jgscm
         ("simulate chain.ant", "--until"),
         ("simulate chain.ant --until -1", "positive"),
         ("simulate chain.ant --times 2,1", "increasing"),
+        ("simulate chain.ant --until 1 --vary-only k", "--vary 0.2"),
+        ("simulate chain.ant --until 1 -n 0", "--draws"),
     ],
 )
 def test_bad_input_gets_one_line(run, line, words):
@@ -72,6 +74,12 @@ def test_a_broken_write_keeps_the_old_file(run, monkeypatch, error, code):
     assert (outcome.code, outcome.err.count("\n")) == (code, 1)
     assert Path("a.csv").read_text() == "old"
     assert sorted(os.listdir()) == ["a.csv", "chain.ant"]
+
+
+def test_a_result_that_cannot_fit_is_refused(run):
+    outcome = run("simulate chain.ant --until 1 --vary 0.2 -n 4000000000")
+    assert (outcome.code, outcome.err.count("\n")) == (1, 1)
+    assert "4,000,000,000 draws needs" in outcome.err and "--only" in outcome.err
 
 
 def test_an_interrupt_that_python_ignores_still_stops_the_command(run, monkeypatch):

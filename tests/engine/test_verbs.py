@@ -1,3 +1,5 @@
+import collections
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -6,9 +8,11 @@ import numpyro.distributions as dist
 import pytest
 import scipy.integrate
 import scipy.stats
+from jax._src import compiler
 
 import jgscm
 from jgscm import GSCM, ODE, Status
+from jgscm.engine import stage
 from tests import enzyme
 
 KEY = jax.random.key(0)
@@ -21,6 +25,24 @@ both_forms = pytest.mark.parametrize("model", [enzyme.ode, enzyme.gscm], ids=["o
 def precision(request):
     with jax.enable_x64(request.param):
         yield np.float64 if request.param else np.float32
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """Counts native kernels, and the XLA programs that hold a kernel or a loop over draws."""
+    counts, make_kernel, compile_xla = collections.Counter(), stage.NativeKernel, compiler.compile_or_get_cached
+
+    def counted_kernel(*arguments):
+        counts["kernels"] += 1
+        return make_kernel(*arguments)
+
+    def counted_xla(backend, module, *arguments, **options):
+        counts["loops"] += "jgscm_" in (text := str(module)) or ("stablehlo.while" in text and "stablehlo.case" in text)
+        return compile_xla(backend, module, *arguments, **options)
+
+    monkeypatch.setattr(stage, "NativeKernel", counted_kernel)
+    monkeypatch.setattr(compiler, "compile_or_get_cached", counted_xla)
+    return counts
 
 
 def as_numpy(arrays):
@@ -96,6 +118,37 @@ def test_new_values_sizes_and_copies_compile_nothing(caplog):
         solution = run(2.0, 12_345)
     assert not [record for record in caplog.records if "Compiling" in record.getMessage()]
     assert solution.counts() == {Status.SOLVED: 12_345}
+
+
+@pytest.mark.parametrize("compiler", ["auto", "xla"])
+def test_a_second_call_compiles_no_solver(compiler, compilations):
+    def run(rate, doses, n):
+        chain = ODE(lambda v: {"x": -v.x, "y": v.k * v.x - 1.375 * v.y}, {"x": 1.0, "y": dist.Uniform()}, {"k": 1.0})
+        model, options = chain.with_exogenous(k=rate).do(x=doses), jgscm.Options(compiler=compiler)
+        summary = jgscm.summarize(model, n, n, options=options)
+        np.testing.assert_allclose(summary.mean["y"], rate * doses / 1.375, rtol=1e-6)
+        solution = jgscm.solve(model, {"y(0)": np.ones((n, 1))}, options=options)
+        np.testing.assert_allclose(solution.values["y"][-1], rate * doses / 1.375, rtol=1e-6)
+        course = jgscm.simulate(model, [rate], key=n, n=n, options=options)
+        assert course.ok.all()
+
+    run(1.0, np.array([1.0, 2.0]), 40)
+    assert compilations["kernels"] == (2 if compiler == "auto" else 0) and compilations["loops"] >= 1
+    compilations.clear()
+    run(2.0, np.array([3.0, 0.5, 7.0, 2.0]), 256)
+    assert (compilations["kernels"], compilations["loops"]) == (0, 0)
+
+
+def test_all_threads_of_a_traced_call_give_the_eager_answers(monkeypatch):
+    monkeypatch.setattr("jgscm.engine.resources.cores", lambda: 5)
+    k0, start = np.linspace(0.1, 0.5, 30_011), np.where(np.arange(30_011) % 97, 1.0, 0.01)
+
+    def values(k0):
+        return jgscm.solve(enzyme.ode, {"k0": k0, "E(0)": start, "C(0)": 0.01}).values["S"]
+
+    with jax.enable_x64(True):
+        np.testing.assert_array_equal(jax.jit(values)(k0), values(k0))
+        assert "tensor<5x" in jax.jit(values).lower(k0).as_text()  # an arena for each thread
 
 
 @both_forms
