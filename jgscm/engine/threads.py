@@ -29,7 +29,9 @@ def solve_in_threads(inputs: Inputs, solver: RowSolver, columns: Columns) -> Out
     roundings, shared = roundings_of(inputs, solver), shared_on_device(inputs)
     workers = cores() if count > _LEAST_CHUNK else 1
     width = len(inputs.system.row_bounds.lower) + 1
-    chunk = solver.chunk or max(_LEAST_CHUNK, min(_CHUNK_ELEMENTS // width, -(-count // (4 * workers))))
+    # A chunk that is padded to a compiled size is cut short only to give each core one.
+    share = max(_LEAST_CHUNK, -(-count // (workers if solver.chunk else 4 * workers)))
+    chunk = min(share, solver.chunk or max(_LEAST_CHUNK, _CHUNK_ELEMENTS // width))
     drawn: dict[str, Any] = {}
     blocks = _blocks(inputs, chunk, drawn, dtype)
     if count == 1:  # nothing to schedule or gather
