@@ -33,8 +33,8 @@ def compare(name, draws=2000):
         times.append(shortest_time(lambda: jax.block_until_ready(function(exogenous)), 5)[0])  # noqa: B023
     assert all(np.isfinite(slopes).all() for slopes in result[1].values())
     print(
-        f"{name}, {len(exogenous)} inputs: {times[0] / draws * 1e6:.0f} µs a draw, {times[1] / times[0]:.2f}× that with",
-        f"the gradient (goal 1.5×), which first compiles for {first:.0f} s",
+        f"{name}, {len(exogenous)} inputs: {times[0] / draws * 1e6:.0f} µs a draw, {times[1] / times[0]:.2f}× that",
+        f"with the gradient (goal 1.5×), which first compiles for {first:.0f} s",
     )
 
 

@@ -67,7 +67,8 @@ def networks():
         seconds, solution = shortest_time(lambda: jgscm.solve(model, exogenous), 1)  # noqa: B023
         assert solution.ok.all(), solution
         print(
-            f"{size} species: first result after {first:.1f} s (goal 60 s), then {seconds * 1e3 / size:.2f} µs a draw and species"
+            f"{size} species: first result after {first:.1f} s (goal 60 s),",
+            f"then {seconds * 1e3 / size:.2f} µs a draw and species",
         )
 
 

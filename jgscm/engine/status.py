@@ -2,6 +2,9 @@
 
 import enum
 
+STABLE, ON_CONTINUUM = 1, 2
+"""The bits of a solution's traits."""
+
 
 class Status(enum.IntEnum):
     """What became of a draw. A value is right or NaN, whatever the verdict.

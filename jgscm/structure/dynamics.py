@@ -153,7 +153,7 @@ class Dynamics(abc.ABC):
 
 class SparseDynamics(Dynamics):
     explicit = True
-    matrices: SparseMatrices  # pyright: ignore[reportIncompatibleVariableOverride]
+    matrices: SparseMatrices
 
     def __init__(self, system: System, laws: list[Law], pattern: list[tuple[int, int]], order: list[int]) -> None:
         super().__init__(system, laws)
@@ -164,7 +164,7 @@ class SparseDynamics(Dynamics):
         ageing = [slopes.pop((i, self.size), graph.zero) for i in range(self.size)]
         terms = magnitudes(parts.equations)
         self.has_edges = any(node.support and node.op in _EDGED for node in ancestors(rates))
-        self.matrices = SparseMatrices(pattern, order)
+        self.matrices = SparseMatrices(pattern, order)  # pyright: ignore[reportIncompatibleVariableOverride]
         self._hoist([*rates, *slopes.values(), *ageing, *terms, *parts.values], parts.initial)
         state = [parts.unknowns, self._constants, *([[parts.clock]] if self.timing else [])]
         diagonal = [slopes.get((i, i), graph.zero) for i in range(self.size)]

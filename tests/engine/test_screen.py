@@ -51,7 +51,8 @@ def test_a_held_variable_shields_others_from_a_runaway():
 
 
 def test_rules_events_volumes_batches_and_random_doses():
-    text = "compartment V=1; species X in V, Y in V; V'=2-V; ->X; r; X->Y; X; Y->; k*Y; r:=1+w; w=0; k=1; X=0; Y=1; at time>9: w=1, Y=5"
+    text = "compartment V=1; species X in V, Y in V; V'=2-V; ->X; r; X->Y; X; Y->; k*Y;"
+    text += "r:=1+w; w=0; k=1; X=0; Y=1; at time>9: w=1, Y=5"
     model = jgscm.read_antimony(text).with_exogenous(k=[1.0, 2.0])
     assert_like_sample(model, [{"r": 4.0}, {"w": 2.0}, {"X": dist.LogNormal()}, {"Y": 0.5, "V": 3.0}], n=3)
 

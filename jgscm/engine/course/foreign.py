@@ -59,7 +59,7 @@ class DiffraxLoop:
             sizes = lax.stop_gradient(typical_sizes(start, rates, jnp.fmax(turnover, 1 / times[-1])))
             states, status = self._follow(
                 adjoint,
-                lambda time, y, args: system.equations(y * sizes, *args, time) / sizes,
+                lambda time, y, args: system.equations(y * sizes, args[0], args[1], time) / sizes,
                 start / sizes,
                 (row, shared),
                 times,

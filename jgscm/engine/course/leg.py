@@ -86,18 +86,23 @@ class Leg:
 
     def start(self, row: Array, shared: Any) -> _State:
         pieces = split(row[self._head :], self._shapes)
-        kept = when(row[self._head - 1] > 0, lambda _: self._begin(row, shared), jax.tree.unflatten(self._tree, pieces))
+        point, control = when(
+            row[self._head - 1] > 0, lambda _: self._begin(row, shared), jax.tree.unflatten(self._tree, pieces)
+        )
         given = lifted(lambda own: Given(*self._dynamics.prepare(own, shared)[:2]), self._order)(self._rows(row))
-        return _State(given, *kept, row[self._head - 3])
+        return _State(given, point, control, row[self._head - 3])
 
     def advance(self, state: _State, row: Array, shared: Any) -> _State:
         def is_moving(carry: Any) -> Array:
-            return ~self.finished(_State(None, *carry, state.stop)) & (carry[1].steps < state.control.steps + _ROUND)
+            return ~self.finished(state._replace(point=carry[0], control=carry[1])) & (
+                carry[1].steps < state.control.steps + _ROUND
+            )
 
         def step(carry: Any) -> Any:
-            return self._step(_State(state.given, *carry, state.stop), row, shared)
+            return self._step(state._replace(point=carry[0], control=carry[1]), row, shared)
 
-        return _State(state.given, *repeat_while(is_moving, step, (state.point, state.control)), state.stop)
+        point, control = repeat_while(is_moving, step, (state.point, state.control))
+        return state._replace(point=point, control=control)
 
     def finished(self, state: _State) -> Array:
         return (state.control.status != 0) | ~(parts(state.point, self._order)[0].time < state.stop)

@@ -39,7 +39,7 @@ class Implicit:
             return jnp.ones(len(x), bool)
         sizes, probe = jax.vmap(_sizes)(x), scattered(x.shape[1])
         nearby = x * (1 + _NUDGE * probe[::-1])
-        found = self._inverse(x, rows, shared, self._along(nearby, rows, shared, probe * sizes))
+        found = self._inverse(x, rows, shared, self._along(nearby, rows, shared, sizes * probe))
         return jnp.all(abs(found - probe * sizes) <= 1e-2 * sizes, axis=1)
 
     def change(self, x: Array, rows: Array, shared: Any, row_changes: Array, shared_changes: Any) -> Array:

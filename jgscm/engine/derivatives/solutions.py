@@ -14,10 +14,9 @@ from jgscm.engine.course.follower import Follower
 from jgscm.engine.course.leg import Accuracy
 from jgscm.engine.derivatives.columns import change_by_columns, filled, nonzero
 from jgscm.engine.derivatives.implicit import Implicit
-from jgscm.engine.limit.search import ON_CONTINUUM, STABLE
 from jgscm.engine.solver import AGE, STATUS, TRAITS, Solver
 from jgscm.engine.stage import is_native
-from jgscm.engine.status import Status
+from jgscm.engine.status import ON_CONTINUUM, STABLE, Status
 from jgscm.numerics.undefined import undefined
 from jgscm.structure.dynamics import Dynamics
 from jgscm.structure.system import System

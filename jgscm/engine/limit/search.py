@@ -7,20 +7,13 @@ import jax.numpy as jnp
 from jgscm.engine.course.steps import SMALL, Stepper, typical_sizes
 from jgscm.engine.limit import future
 from jgscm.engine.limit.no_limit import close_window, is_stuck, runaways, set_aside
-from jgscm.engine.limit.polish import polish
-from jgscm.engine.limit.stability import stability
-from jgscm.engine.limit.state import FINEST, RUNNING, Array, Course, State, number
+from jgscm.engine.limit.rest import examine_rest
+from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, RUNNING, Array, Course, State, number
 from jgscm.engine.limit.stepping import ROUND, from_the_start, is_halted, is_impatient, one_round_of_steps
 from jgscm.engine.status import Status
 from jgscm.numerics.control import any_draw, choose, when
 from jgscm.structure.dynamics import Dynamics, Given
 from jgscm.structure.rounding import EPS
-
-STABLE, ON_CONTINUUM = 1, 2
-"""The bits of a limit's traits."""
-
-_DOUBTFUL = 0.05  # a relative error that could have changed where the trajectory goes
-_AGAIN = -2.0  # a status: start over
 
 
 class LimitSearch:
@@ -68,9 +61,9 @@ class LimitSearch:
         )
         stuck &= (state.status == RUNNING) & ~jnp.any(state.course.frozen ^ before.course.frozen)
         # A rough step may have jumped a pole that the true trajectory never meets.
-        state = choose(stuck & (state.course.level < 1), _finer(state), state)
+        state = choose(stuck & (state.course.level < 1), state.finer(), state)
         is_hopeless = (stuck & (state.status == RUNNING)) | is_jammed
-        state = when(state.status == _AGAIN, self._started_over, state)
+        state = when(state.status == AGAIN, self._started_over, state)
         is_spent = (state.status == RUNNING) & (state.course.spent + state.path.steps >= self._max_steps)
         return state.ended(jnp.where(is_spent | is_hopeless, Status.UNDECIDED.value, state.status))
 
@@ -111,7 +104,7 @@ class LimitSearch:
         def check_swings(carry: tuple[State, Array]) -> tuple[State, Array]:
             balanced = (abs(rates) <= 1e-4 * terms) | (abs(path.x) < SMALL * state.sizes)
             renewed, lasting, unclear = close_window(dynamics, carry[0], balanced)
-            return choose(unclear, _finer(renewed), renewed), lasting & ~is_open
+            return choose(unclear, renewed.finer(), renewed), lasting & ~is_open
 
         escaped = runaways(dynamics, state, diagonal, is_open)
         diverges = jnp.any(escaped)
@@ -121,25 +114,11 @@ class LimitSearch:
             verdict = number(jnp.where(diverges, Status.DIVERGES.value, Status.OSCILLATES.value))
             rest = set_aside(dynamics, state, culprits, verdict, rates, terms)
             rest = rest.ended(jnp.where(jnp.all(rest.course.frozen), Status.SOLVED.value, RUNNING))
-            return choose(
-                diverges & (path.early_doubt > _DOUBTFUL) & (state.course.level < FINEST), _finer(state), rest
-            )
+            return choose(diverges & (path.early_doubt > DOUBTFUL) & (state.course.level < FINEST), state.finer(), rest)
 
         state = when(jnp.any(culprits), without_culprits, state)
-        state = when(state.path.resting & (state.status == RUNNING), self._examine_calm, state)
+        state = when(state.path.resting & (state.status == RUNNING), lambda state: examine_rest(dynamics, state), state)
         return state.with_path(resting=jnp.asarray(False), escaping=jnp.asarray(False))
-
-    def _examine_calm(self, state: State) -> State:
-        dynamics, given = self._dynamics, state.given
-        if not dynamics.timing:
-            return self._examine_rest(state)
-
-        def examine(state: State) -> State:
-            time, stays = future.far_time(dynamics, state)
-            return when(stays, self._examine_rest, state._replace(given=given.at(time)))._replace(given=given)
-
-        later = state.with_course(next_look=1.5 * state.path.time)
-        return when(~future.is_waiting(dynamics.timing, state), examine, later)
 
     def _started_over(self, state: State) -> State:
         none, zero = jnp.zeros_like(state.course.frozen), number(0)
@@ -147,50 +126,3 @@ class LimitSearch:
         held = self._dynamics.closure(state.given.row)[0]
         state = state.with_course(frozen=held, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise)
         return from_the_start(self._dynamics, state)
-
-    def _examine_rest(self, state: State) -> State:
-        dynamics, path, course = self._dynamics, state.path, state.course
-        rest = polish(dynamics, state)
-        found = rest.found
-        if dynamics.timing:  # a trigger may lie between the trajectory and the root
-            found &= ~future.has_switches_ahead(dynamics.timing, state, rest.x)
-
-        def judge(waiting: State) -> State:
-            modes = stability(dynamics, state, rest.x)
-            can_refine = course.level < FINEST
-            reached = jnp.maximum(path.peak, abs(rest.x))
-            unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)
-            unresolved &= path.worst_error > jnp.where(rest.on_continuum & (rest.x != 0), 0.0, 2e-3 * reached)
-            # The errors of rough steps may cancel in their estimate by chance, but hardly this well.
-            allowed = jnp.where(course.level < 1, 1e-9, jnp.where(can_refine, 1e-6, 1e-5))
-            inexact = ~jnp.all(abs(rest.error) <= allowed * state.yardstick + course.noise)
-            doubtful = (path.doubt > _DOUBTFUL) | (rest.on_continuum & inexact)
-            traits = jnp.where(modes.stable, STABLE, 0.0) + jnp.where(rest.on_continuum, ON_CONTINUUM, 0.0)
-            ended = waiting.with_path(x=rest.x)._replace(traits=traits).ended(Status.SOLVED)
-            outcome = choose(doubtful, choose(can_refine, _finer(waiting), waiting.ended(Status.UNDECIDED)), ended)
-            resized = waiting.with_course(typical=jnp.where(unresolved, reached, course.typical)).ended(number(_AGAIN))
-            outcome = choose(jnp.any(unresolved), resized, outcome)
-            return when(~modes.attracting, lambda _: _leave_saddle(waiting, rest.x, modes.mode, modes.rate), outcome)
-
-        return when(found, judge, state.with_course(next_look=2 * path.time, looked_pace=path.pace))
-
-
-def _finer(state: State) -> State:
-    return state.with_course(level=jnp.minimum(state.course.level + 1, FINEST)).ended(number(_AGAIN))
-
-
-def _leave_saddle(state: State, saddle: Array, mode: Array, rate: Array) -> State:
-    """Long steps damp a growing mode, so the trajectory is followed again with short ones near the unstable point.
-
-    If it still gets stuck there, it is pushed off. Whether it oscillates can then be told, but not where it settles.
-    """
-    path, course = state.path, state.course
-    marked = state.with_course(
-        saddle=saddle, longest_step=0.5 / rate, next_look=path.time + 20 / rate, looked_pace=number(jnp.inf)
-    )
-    is_new = (course.longest_step == jnp.inf) | (course.level < FINEST)
-    is_stuck = jnp.all(abs(path.x - saddle) <= 1e-13 * state.sizes)
-    inward = jnp.sum(jnp.where(saddle == 0, mode / state.sizes, 0.0))
-    pushed = marked.with_path(x=saddle + jnp.where(inward < 0, -1e-6, 1e-6) * mode, doubt=number(jnp.inf))
-    was_met = course.longest_step < jnp.inf
-    return choose(~was_met | (is_stuck & is_new), _finer(marked), choose(is_stuck, pushed, marked))

@@ -12,7 +12,10 @@ from jgscm.structure.dynamics import Dynamics, Given
 
 Array = jax.Array
 
-RUNNING = -1.0
+RUNNING, AGAIN = -1.0, -2.0
+"""The statuses of a draw that has no verdict yet, and of one that must start over."""
+DOUBTFUL = 0.05
+"""A relative error that could have changed where the trajectory goes."""
 FINEST = 3
 """A trajectory is first followed roughly, and again at a finer level whenever its errors might matter."""
 
@@ -163,6 +166,9 @@ class State(NamedTuple):
 
     def with_course(self, **changes: Array) -> "State":
         return self._replace(course=self.course._replace(**changes))
+
+    def finer(self) -> "State":
+        return self.with_course(level=jnp.minimum(self.course.level + 1, FINEST)).ended(number(AGAIN))
 
     def ended(self, status: Status | Array) -> "State":
         return self._replace(status=number(status))

@@ -1,0 +1,71 @@
+"""Examines a trajectory that seems to have come to rest: is it at a limit, and can its errors have misled it?"""
+
+import jax.numpy as jnp
+
+from jgscm.engine.course.steps import SMALL
+from jgscm.engine.limit import future
+from jgscm.engine.limit.polish import polish
+from jgscm.engine.limit.stability import stability
+from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, Array, State, number
+from jgscm.engine.status import ON_CONTINUUM, STABLE, Status
+from jgscm.numerics.control import choose, when
+from jgscm.structure.dynamics import Dynamics
+
+
+def examine_rest(dynamics: Dynamics, state: State) -> State:
+    """The state with its verdict, with the order to start over, or else with the time of the next look."""
+    given = state.given
+    if not dynamics.timing:
+        return _examine_root(dynamics, state)
+
+    def examine(state: State) -> State:
+        time, stays = future.far_time(dynamics, state)
+        return when(stays, lambda late: _examine_root(dynamics, late), state._replace(given=given.at(time)))
+
+    later = state.with_course(next_look=1.5 * state.path.time)
+    return when(~future.is_waiting(dynamics.timing, state), examine, later)._replace(given=given)
+
+
+def _examine_root(dynamics: Dynamics, state: State) -> State:
+    path, course = state.path, state.course
+    rest = polish(dynamics, state)
+    found = rest.found
+    if dynamics.timing:  # a trigger may lie between the trajectory and the root
+        found &= ~future.has_switches_ahead(dynamics.timing, state, rest.x)
+
+    def judge(waiting: State) -> State:
+        modes = stability(dynamics, state, rest.x)
+        can_refine = course.level < FINEST
+        reached = jnp.maximum(path.peak, abs(rest.x))
+        unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)
+        unresolved &= path.worst_error > jnp.where(rest.on_continuum & (rest.x != 0), 0.0, 2e-3 * reached)
+        allowed = jnp.where(can_refine, 1e-6, 1e-5) * state.yardstick
+        # The errors of rough steps may cancel in their estimate by chance, but hardly this well.
+        allowed = jnp.where(course.level < 1, jnp.minimum(allowed, 2e-8 * state.sizes), allowed)
+        inexact = ~jnp.all(abs(rest.error) <= allowed + course.noise)
+        doubtful = (path.doubt > DOUBTFUL) | (rest.on_continuum & inexact)
+        traits = jnp.where(modes.stable, STABLE, 0.0) + jnp.where(rest.on_continuum, ON_CONTINUUM, 0.0)
+        ended = waiting.with_path(x=rest.x)._replace(traits=traits).ended(Status.SOLVED)
+        outcome = choose(doubtful, choose(can_refine, waiting.finer(), waiting.ended(Status.UNDECIDED)), ended)
+        resized = waiting.with_course(typical=jnp.where(unresolved, reached, course.typical)).ended(number(AGAIN))
+        outcome = choose(jnp.any(unresolved), resized, outcome)
+        return when(~modes.attracting, lambda _: _leave_saddle(waiting, rest.x, modes.mode, modes.rate), outcome)
+
+    return when(found, judge, state.with_course(next_look=2 * path.time, looked_pace=path.pace))
+
+
+def _leave_saddle(state: State, saddle: Array, mode: Array, rate: Array) -> State:
+    """Long steps damp a growing mode, so the trajectory is followed again with short ones near the unstable point.
+
+    If it still gets stuck there, it is pushed off. Whether it oscillates can then be told, but not where it settles.
+    """
+    path, course = state.path, state.course
+    marked = state.with_course(
+        saddle=saddle, longest_step=0.5 / rate, next_look=path.time + 20 / rate, looked_pace=number(jnp.inf)
+    )
+    is_new = (course.longest_step == jnp.inf) | (course.level < FINEST)
+    is_stuck = jnp.all(abs(path.x - saddle) <= 1e-13 * state.sizes)
+    inward = jnp.sum(jnp.where(saddle == 0, mode / state.sizes, 0.0))
+    pushed = marked.with_path(x=saddle + jnp.where(inward < 0, -1e-6, 1e-6) * mode, doubt=number(jnp.inf))
+    was_met = course.longest_step < jnp.inf
+    return choose(~was_met | (is_stuck & is_new), marked.finer(), choose(is_stuck, pushed, marked))
