@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jgscm.engine.limit.search import STABLE
-from jgscm.engine.status import Status
+from jgscm.engine.status import STABLE, Status
 from jgscm.numerics.control import when
 from jgscm.numerics.descent import Descent, Equations, balanced, descend
 from jgscm.structure.constraints import Constraints

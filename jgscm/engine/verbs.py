@@ -11,12 +11,11 @@ import jax.numpy as jnp
 from jgscm.engine.draws import checked_count, checked_key
 from jgscm.engine.eager import as_jax, solve_eagerly
 from jgscm.engine.inputs import Inputs, chosen_outputs
-from jgscm.engine.limit.search import STABLE
 from jgscm.engine.options import Options
 from jgscm.engine.resources import check_room
 from jgscm.engine.results import Solution
 from jgscm.engine.solver import solver_for
-from jgscm.engine.status import Status
+from jgscm.engine.status import STABLE, Status
 from jgscm.engine.traced import solve_traced
 from jgscm.model.backed import Backed
 from jgscm.model.base import Model, Signature
