@@ -31,9 +31,9 @@ def petab():
     _, first = timed(problem.fit, from_nominal=False)
     print(f"Blasi 2016: {-first.log_likelihood:.6f}, {time.process_time():.1f} s after Python started")
     print(f"  at the nominal values: {problem.negative_log_likelihood():.7f}")
-    seconds, fits = zip(*(timed(problem.fit, from_nominal=False, key=key) for key in range(1, 21)), strict=True)
+    seconds, fits = zip(*(timed(problem.fit, from_nominal=False, key=key) for key in range(1, 9)), strict=True)
     reached = sum(abs(found.log_likelihood - 1090.56182) < 1e-4 for found in fits)
-    print(f"  {reached} of 20 other keys reach the optimum, in a median of {np.median(seconds):.1f} s", flush=True)
+    print(f"  {reached} of 8 other keys reach it, in {', '.join(f'{x:.1f}' for x in sorted(seconds))} s", flush=True)
 
 
 def cover(title, truth, fit_one, repeats=200):
@@ -77,11 +77,11 @@ def sizes():
     for title, data in cases.items():
         print(f"Enzyme, {title}: {timed(jgscm.fit, model, data, ['k1', 'k3'])[0]:.1f} s", flush=True)
     starts = enzyme.random_exogenous(0, 2000)
-    table = measurements(generator, {}, 2000, exogenous=TRUTH | {name: starts[name] for name in ("E(0)", "C(0)")})
+    unseen = TRUTH | {name: starts[name] for name in ("E(0)", "C(0)")}
+    table = measurements(generator, {"S": 1.0}, 2000, exogenous=unseen)
     uniform = model.with_exogenous({f"{name}(0)": dist.Uniform(0.5, 2.0) for name in "SECP"})
-    print(
-        f"Enzyme, 2,000 cells with unseen initial states, cold: {timed(jgscm.fit, uniform, [table], ['k1', 'k3'])[0]:.1f} s"
-    )
+    seconds, _ = timed(jgscm.fit, uniform, [table], ["k1", "k3"])
+    print(f"Enzyme, 2,000 cells with unseen initial states under do(S), cold: {seconds:.1f} s")
 
 
 for part in sys.argv[1:] or ["petab", "coverage", "cells", "sizes"]:

@@ -1,4 +1,4 @@
-"""The dose of stimulus that brings a MAPK cascade's output to a goal, on average over cells that differ in every rate and amount.
+"""The dose of stimulus that brings a MAPK cascade's output to a goal, on average over cells that all differ.
 
 The cascade has the structure and the constants of Huang and Ferrell (PNAS 1996). It is so steep that the dose for the
 typical cell misses the mean of the population.

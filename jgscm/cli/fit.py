@@ -11,11 +11,10 @@ import jgscm
 from jgscm.cli import options
 from jgscm.cli.computing import computing
 from jgscm.cli.files import TABLES, check_destination, replacing
-from jgscm.cli.terminal import Exit, print_json, print_lines, tell
+from jgscm.cli.terminal import Exit, print_json, print_lines
 
 if TYPE_CHECKING:
     from jgscm.fitting.report import EquilibriumFit
-    from jgscm.model.ode import ODE
 
 
 def fit(
@@ -98,63 +97,22 @@ def _fit_tables(
     step: Callable[[str], None],
 ) -> Any:
     from jgscm.cli.experiment import Experiment
+    from jgscm.cli.fit_data import exogenous_name, read_settings
 
     experiment = Experiment.read(path, None, set_)
     model, names = experiment.model, experiment.names(free)
-    data = [setting for table in tables for setting in _settings(table, model)]
-    limits = {_exogenous(model, text.rpartition("=")[0]): _ends(text) for text in bounds}
-    names = names and [_exogenous(model, name) for name in names]
+    data = [setting for table in tables for setting in read_settings(table, model)]
+    limits = {exogenous_name(model, text.rpartition("=")[0]): _ends(text) for text in bounds}
+    names = names and [exogenous_name(model, name) for name in names]
     return jgscm.fit(model, data, names, bounds=limits, progress=step, **settings)
 
 
-def _exogenous(model: "ODE", typed: str) -> str:
-    """A variable stands for its initial value."""
-    name = model.signature.aliases.get(typed.strip(), typed.strip())
-    return f"{name}(0)" if name in model.variables else name
-
-
-def _ends(text: str) -> tuple[float | None, ...]:
+def _ends(text: str) -> tuple[float | None, float | None]:
     try:
         lower, upper = text.rpartition("=")[2].split(":")
-        return tuple(float(end) if end else None for end in (lower, upper))
+        return float(lower) if lower else None, float(upper) if upper else None
     except ValueError:
         raise ValueError(f"Cannot read --bounds {text!r}: write NAME=LOW:HIGH, as in k1=0.1:10 or k1=0:.") from None
-
-
-def _settings(path: Path, model: "ODE") -> list[Any]:
-    """A setting for each kind of row. An empty do(S) or set(k) cell means that nothing was done."""
-    frame = _read(path)
-    changed = {x: x[3:-1] for x in frame if x.startswith("do(") and x.endswith(")")}
-    changed |= {x: _exogenous(model, x[4:-1]) for x in frame if x.startswith("set(") and x.endswith(")")}
-    known = {*model.variables, *model.exogenous, *model.signature.aliases, *changed, "status"}
-    if (ignored := [x for x in frame if x not in known]) and len(ignored) < len(frame.columns):
-        tell(f"{path}: the model has nothing named {', '.join(map(repr, ignored))}, so that is left out.")
-    settings = []
-    for done, rows in frame.groupby([frame[x].notna() for x in changed]) if changed else [((), frame)]:
-        targets = {x: name for (x, name), is_done in zip(changed.items(), done, strict=True) if is_done}
-        held = {model.signature.aliases.get(name, name) for name in targets.values()}
-        kept = [x for x in rows if x in targets or not (x in changed or model.signature.aliases.get(x, x) in held)]
-        settings.append((rows[kept].rename(columns=targets), list(targets.values())))
-    return settings
-
-
-def _read(path: Path) -> Any:
-    import pandas as pd
-
-    try:
-        if path.suffix.lower() == ".parquet":
-            frame = pd.read_parquet(path)
-        else:
-            separator = "\t" if path.suffix.lower() == ".tsv" else ","
-            header = pd.read_csv(path, sep=separator, header=None, nrows=1, dtype=str).iloc[0].dropna()
-            for name in header[header.duplicated()]:
-                raise ValueError(f"two columns are named {name!r}")
-            frame = pd.read_csv(path, sep=separator, skipinitialspace=True)
-            if not isinstance(frame.index, pd.RangeIndex):
-                raise ValueError("its rows have more cells than its first line has names")
-    except (OSError, ValueError) as error:
-        raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', None) or str(error).strip()}.") from None
-    return frame.rename(columns=lambda name: str(name).strip()).dropna(how="all")
 
 
 def _save(found: "EquilibriumFit", path: Path) -> None:

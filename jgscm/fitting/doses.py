@@ -11,7 +11,7 @@ from jgscm.engine.results import Solution
 from jgscm.engine.status import Status
 from jgscm.engine.verbs import sample
 from jgscm.fitting import elements
-from jgscm.fitting.kernel import on_host, refuse_traced
+from jgscm.fitting.kernel import Kernel, on_host, refuse_traced
 from jgscm.fitting.objective import Local, Objective, gram, total
 from jgscm.fitting.response import numbers_kernel
 from jgscm.fitting.search import Progress, Search, checked_positive
@@ -24,6 +24,7 @@ _SCANNED = 48  # doses, on a few draws, of which the best become starts
 _SCAN_DRAWS = 32
 _SCAN_SPREAD = 4.0
 _REACHED = 1e-4
+_TOLERANCE = 1e-15
 _COMPASS_STEPS = 60
 
 
@@ -116,38 +117,8 @@ def design(
         kernel = numbers_kernel(model, names, list(draws), elements.all_labels(model, goal), options)
         scale = np.where(wanted == 0, _sizes(model, {name: untreated.values[name] for name in goal}), abs(wanted))
 
-        def objective(points: np.ndarray, most: int | None = None) -> Local:
-            rows = fixed[:most]
-            found = kernel(np.repeat(space.values(points), len(rows), axis=0), np.tile(rows, (len(points), 1)))
-            ok = (found.status == Status.SOLVED).reshape(len(points), len(rows), 1)
-            misses = np.where(ok, (found.values.reshape(*ok.shape[:2], -1) - wanted) / scale, 0.0)
-            slopes = found.slopes.reshape(*misses.shape, -1) * space.slopes(points)[:, None, None] / scale[:, None]
-            slopes, solved = np.where(ok[..., None], slopes, 0.0), ok.sum(axis=1)
-            share = np.where(solved >= (1 - unsolved) * len(rows), 1 / np.maximum(solved, 1), np.nan)
-            if each:
-                misses, slopes = misses.reshape(len(points), -1), slopes.reshape(len(points), -1, len(space))
-                share = np.sqrt(share)
-            else:
-                misses, slopes = misses.sum(axis=1), slopes.sum(axis=1)
-            misses, slopes = misses * share, slopes * share[..., None]
-            return total([Local(np.vecdot(misses, misses) / 2, (misses[:, None] @ slopes)[:, 0], gram(slopes))])
-
-        search = Search(space, 1, None, starts, key, None, progress)
-        scan = np.concatenate([space.start[None], space.scattered(search.generator, _SCANNED, _SCAN_SPREAD)])
-        losses = objective(scan, _SCAN_DRAWS).loss
-        scan = scan[np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]]
-        for first in range(0, len(scan), starts):
-            points, losses = search.descend(objective, scan[first : first + starts], space.box, 1e-15)
-            if np.isfinite(losses[0]):
-                break
-        else:
-            raise ValueError(
-                f"No dose that was tried gives {'enough draws' if unsolved else 'every draw'} an equilibrium. Narrow "
-                "the search with `bounds`, or allow a share of draws without one, as with unsolved=0.05."
-            )
-        point, loss = _by_compass(objective, points[0], losses[0], space)
-        if loss < losses[0]:
-            point = search.descend(objective, point[None], space.box, 1e-15)[0][0]
+        objective = _Misses(kernel, space, fixed, wanted, scale, each, unsolved)
+        point = _best_point(objective, Search(space, 1, None, starts, key, None, progress), starts)
         doses = {name: x[()] for name, x in elements.unflattened(model, names, space.values(point)).items()}
         treated = elements.with_inputs(model, doses)
         solution = sample(treated, key, count, options=options)
@@ -156,6 +127,50 @@ def design(
     errors = {name: x.std(axis=0) / np.sqrt(max(len(x) - 1, 1)) for name, x in values.items()}
     reached = bool(np.all(abs(elements.flattened(model, means) - wanted) <= _REACHED * scale))
     return Design(doses, treated, goal, means, errors, reached, sample(treated, key, count, options=options))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Misses:
+    """The `Objective` of `design`."""
+
+    kernel: Kernel
+    space: Space
+    draws: np.ndarray
+    wanted: np.ndarray
+    scale: np.ndarray
+    each: bool
+    unsolved: float
+
+    def __call__(self, points: np.ndarray) -> Local:
+        space, count, size = self.space, len(points), len(self.draws)
+        found = self.kernel(np.repeat(space.values(points), size, axis=0), np.tile(self.draws, (count, 1)))
+        ok = (found.status == Status.SOLVED).reshape(count, size, 1)
+        misses = np.where(ok, (found.values.reshape(count, size, -1) - self.wanted) / self.scale, 0.0)
+        slopes = found.slopes.reshape(*misses.shape, -1) * space.slopes(points)[:, None, None] / self.scale[:, None]
+        slopes, solved = np.where(ok[..., None], slopes, 0.0), ok.sum(axis=1)
+        share = np.where(solved >= (1 - self.unsolved) * size, 1 / np.maximum(solved, 1), np.nan)
+        if self.each:
+            misses, slopes, share = misses.reshape(count, -1), slopes.reshape(count, -1, len(space)), np.sqrt(share)
+        else:
+            misses, slopes = misses.sum(axis=1), slopes.sum(axis=1)
+        misses, slopes = misses * share, slopes * share[..., None]
+        return total([Local(np.vecdot(misses, misses) / 2, (misses[:, None] @ slopes)[:, 0], gram(slopes))])
+
+
+def _best_point(objective: _Misses, search: Search, starts: int) -> np.ndarray:
+    space = search.space
+    scan = np.concatenate([space.start[None], space.scattered(search.generator, _SCANNED, _SCAN_SPREAD)])
+    losses = dataclasses.replace(objective, draws=objective.draws[:_SCAN_DRAWS])(scan).loss
+    scan = scan[np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]]
+    for first in range(0, len(scan), starts):
+        points, losses = search.descend(objective, scan[first : first + starts], space.box, _TOLERANCE)
+        if np.isfinite(losses[0]):
+            point, loss = _by_compass(objective, points[0], losses[0], space)
+            return search.descend(objective, point[None], space.box, _TOLERANCE)[0][0] if loss < losses[0] else point
+    raise ValueError(
+        f"No dose that was tried gives {'enough draws' if objective.unsolved else 'every draw'} an equilibrium. Narrow "
+        "the search with `bounds`, or allow a share of draws without one, as with unsolved=0.05."
+    )
 
 
 def _by_compass(objective: Objective, point: np.ndarray, loss: float, space: Space) -> tuple[np.ndarray, float]:

@@ -68,27 +68,28 @@ def is_bounded(law: Any) -> bool:
     return hasattr(support, "lower_bound") and hasattr(support, "upper_bound")
 
 
-def from_normal(law: Any, normal: jax.Array, name: str) -> jax.Array:
+def from_normal(law: Any, normal: jax.Array, name: str) -> Any:
     """A smooth function of `normal` that has the given law if `normal` is standard normal."""
-    if isinstance(law, _WRAPPERS):
+    kind = type(law)
+    if issubclass(kind, _WRAPPERS):
         return from_normal(law.base_dist, normal, name)
-    if isinstance(law, dist.Normal):
+    if issubclass(kind, dist.Normal):
         return law.loc + law.scale * normal
-    if isinstance(law, dist.MultivariateNormal):
+    if issubclass(kind, dist.MultivariateNormal):
         return law.loc + (law.scale_tril @ normal[..., None])[..., 0]
-    if isinstance(law, dist.TransformedDistribution):
+    if issubclass(kind, dist.TransformedDistribution):
         value = from_normal(law.base_dist, normal, name)
         for transform in law.transforms:
             value = transform(value)
         return value
-    if isinstance(law, dist.Uniform):
+    if issubclass(kind, dist.Uniform):
         return jnp.where(law.low < law.high, law.icdf(ndtr(normal)), jnp.nan)
-    if isinstance(law, _WITHOUT_QUANTILES):
+    if issubclass(kind, _WITHOUT_QUANTILES):
         return _quantile(law, ndtr(normal))
-    if not law.is_discrete and not law.event_shape and type(law).icdf is not dist.Distribution.icdf:
+    if not law.is_discrete and not law.event_shape and kind.icdf is not dist.Distribution.icdf:
         return law.icdf(ndtr(normal))
     raise ValueError(
-        f"Cannot fit a model in which {name!r} is unseen and has a {type(law).__name__} distribution: that takes a "
+        f"Cannot fit a model in which {name!r} is unseen and has a {kind.__name__} distribution: that takes a "
         f"continuous one with a quantile function. Choose such a distribution, or give the data a column {name!r}."
     )
 

@@ -82,7 +82,7 @@ class Likelihood:
             experiment, moving = part.experiment, np.append(values, np.zeros(len(part.response.unseen)))
             found = part.response.kernel(np.tile(moving, (len(experiment), 1)), experiment.inputs)
             for row in np.flatnonzero(found.status != Status.SOLVED):
-                return f"the verdict on {experiment.place(row)} is {Status(found.status[row]).name}"
+                return f"the verdict on {experiment.place(int(row))} is {Status(found.status[row]).name}"
             is_log = np.array([self.noises.kinds[label].is_log for label in experiment.columns])
             for row, column in np.argwhere(part.seen & is_log & (found.values <= 0)):
                 return (

@@ -21,6 +21,7 @@ from jgscm.fitting.objective import Local, gram, total
 _STEP = 2e-4  # of the differences of Jacobians that give second derivatives
 _MOST_STEPS = 40
 _CANDIDATES = 16
+_MOST_GAUSS_POINTS = 11  # along one axis; more would lie too far out for quantile functions
 _REMEMBERED = 12
 
 
@@ -33,10 +34,8 @@ class Nodes(NamedTuple):
     @classmethod
     def of(cls, rows: int, size: int, count: int, generator: np.random.Generator) -> "Nodes":
         """Gauss's rule in one or two dimensions. Beyond, each row has its own random one, so that errors cancel."""
-        if size <= 2 or count == 1:
-            points, weights = np.polynomial.hermite_e.hermegauss(
-                min(round(count ** (1 / max(size, 2))) * (3 - size), 40) if count > 1 else 1
-            )
+        if size <= 2:
+            points, weights = np.polynomial.hermite_e.hermegauss(min(round(count ** (1 / size)), _MOST_GAUSS_POINTS))
             grid = np.array(list(itertools.product(range(len(points)), repeat=size)))
             return cls(np.broadcast_to(points[grid], (rows, *grid.shape)), (weights / weights.sum())[grid].prod(axis=1))
         from scipy.special import ndtri

@@ -86,7 +86,7 @@ class Replicates:
 
     def _block(self, points: np.ndarray, block: slice) -> Local:
         measured, rows = self._measured, self.rows[block]
-        row, column = np.nonzero(self._cells.count[block])
+        row, column = np.nonzero(self._cells.counts[block])
         every = np.tile(rows, len(points))
         found = measured.predict(np.repeat(points, len(rows), axis=0), every, np.zeros((len(every), 0)))
         mean, slopes = (part.reshape(len(points), len(rows), *part.shape[1:])[:, row, column] for part in found[:2])

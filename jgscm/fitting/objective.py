@@ -34,7 +34,7 @@ def gram(rows: np.ndarray) -> np.ndarray:
 class Cells(NamedTuple):
     """Repeated measurements of one quantity each, on the scale on which their noise is normal."""
 
-    count: np.ndarray
+    counts: np.ndarray
     mean: np.ndarray
     scatter: np.ndarray
     """The sum of squares around the mean."""
@@ -48,8 +48,8 @@ class Cells(NamedTuple):
     def normal(self, mean: np.ndarray, mean_slopes: np.ndarray, log_sd: np.ndarray, sd_slopes: np.ndarray) -> Local:
         """The negative log-likelihood. The axes are the points, the cells and the coordinates."""
         weight, miss = np.exp(-2 * log_sd), mean - self.mean
-        squares = (self.scatter + self.count * miss**2) * weight
-        loss = (squares / 2 + self.count * (log_sd + np.log(2 * np.pi) / 2)).sum(axis=1)
-        gradient = (self.count * miss * weight)[:, None] @ mean_slopes + (self.count - squares)[:, None] @ sd_slopes
-        curvature = gram(np.sqrt(self.count * weight)[..., None] * mean_slopes)
-        return Local(loss, gradient[:, 0], curvature + gram(np.sqrt(2 * self.count)[:, None] * sd_slopes))
+        squares = (self.scatter + self.counts * miss**2) * weight
+        loss = (squares / 2 + self.counts * (log_sd + np.log(2 * np.pi) / 2)).sum(axis=1)
+        gradient = (self.counts * miss * weight)[:, None] @ mean_slopes + (self.counts - squares)[:, None] @ sd_slopes
+        curvature = gram(np.sqrt(self.counts * weight)[..., None] * mean_slopes)
+        return Local(loss, gradient[:, 0], curvature + gram(np.sqrt(2 * self.counts)[:, None] * sd_slopes))

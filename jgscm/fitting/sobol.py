@@ -44,7 +44,8 @@ class SobolIndices:
 
     def __repr__(self) -> str:
         text = f"First-order Sobol indices\n{self.first.round(3)}\n\nTotal Sobol indices\n{self.total.round(3)}"
-        if len(lacking := self.missing[(self.missing > 0) & self.total.isna().all(axis=1)]):
+        lacking = self.missing.loc[(self.missing > 0) & self.total.isna().all(axis=1)]
+        if len(lacking):
             text += (
                 f"\n\nUp to {lacking.max():.2%} of the draws give no value to {listing(map(str, lacking.index))}. "
                 "Narrow the distributions, or say with `fill` what such draws count as."
@@ -114,5 +115,5 @@ def sobol_indices(
             errors = (terms - indices[:, None] * spread / variance).std(axis=1) / np.sqrt(count)
             columns.append([*indices, *errors])
     index, header = pd.Index(rows, name="variable"), pd.Index([", ".join(owners) for owners in factors], name="input")
-    first, total, first_errors, total_errors = (pd.DataFrame(x, index, header) for x in np.moveaxis(columns, 0, 2))
+    first, total, first_errors, total_errors = (pd.DataFrame(x, index, header) for x in np.stack(columns, axis=2))
     return SobolIndices(first, total, first_errors, total_errors, pd.Series(np.mean(missing, axis=0), index))

@@ -1,7 +1,7 @@
 """Which of a model's numbers `fit` estimates, and how to put estimates back."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -107,14 +107,14 @@ def choose(
             label = labels[place]
             own = limits.get(label, limits.get(member.name))
             plain = bounded(label, float(choice.start.flat[place]), domain, own, False)
-            is_positive = not domain.contains(0.0) and domain.lower >= 0
             if logs is None:
-                may_be_negative = plain.lower < 0 and (np.isfinite(plain.lower) or member.field or not is_kinetic)
-                log = plain.start > 0 and not may_be_negative
+                is_rate = is_kinetic and member.field is None and plain.lower == -np.inf
+                log = plain.start > 0 and (plain.lower >= 0 or is_rate)
+            elif isinstance(logs, bool):
+                log = logs and member.field is None
             else:
-                log = (
-                    logs and member.field is None if isinstance(logs, bool) else bool({label, member.name} & set(logs))
-                )
+                log = label in logs or member.name in logs
+            is_positive = domain.lower >= 0 and not domain.contains(0.0)
             parameters.append(bounded(label, plain.start, domain, own, log or is_positive))
     return Unknowns(tuple(chosen)), parameters
 
@@ -151,7 +151,7 @@ def _named(model: Model, typed: str) -> dict[Unknown, _Choice]:
     return _fields(owners_of(name, value), law_of(value), field)
 
 
-def _fields(owners: tuple[str, ...], law: Any, field: str | None) -> Mapping[Unknown, _Choice] | Any:
+def _fields(owners: tuple[str, ...], law: Any, field: str | None) -> dict[Unknown, _Choice]:
     from jgscm.fitting import laws
 
     fields, found = laws.parameters(law), {}

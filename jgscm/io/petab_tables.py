@@ -96,7 +96,9 @@ def read_tables(path: str | os.PathLike[str]) -> Tables:
                 row.fail(f"{name!r} is no valid {kind}Id: use letters, digits and underscores.")
             if named[kind].setdefault(name, row).cells != row.cells:
                 row.fail(f"the {kind} {name!r} is defined twice.")
-    return Tables(folder / files["sbml"][0], *named.values(), rows["measurement"])
+    return Tables(
+        folder / files["sbml"][0], named["parameter"], named["condition"], named["observable"], rows["measurement"]
+    )
 
 
 def _files(text: bytes, source: Source) -> dict[str, list[str]]:
@@ -149,7 +151,7 @@ def _rows(path: Path, kind: str) -> Iterator[Row]:
         if column not in header:
             raise source.error(
                 1,
-                f"the {kind} table has no column {column!r}. Its first line must name the columns, with tabs between them.",
+                f"the {kind} table has no column {column!r}. Its first line must name them, parted by tabs.",
             )
     for column in (column for column in header if column and header.count(column) > 1):
         raise source.error(1, f"two columns are named {column!r}.")
