@@ -112,20 +112,21 @@ class Abduction:
             )
             return jnp.concatenate(list(rows), axis=1)
 
-        def linearised(vectors: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        def linearised(vectors: jax.Array) -> tuple[jax.Array, jax.Array]:
             # The draws are independent, so one pass for each observation gives every draw's slopes.
             values, pull = jax.vjp(solved, vectors)
             units = jnp.broadcast_to(np.eye(len(self._observed))[self._sharp, None], (len(self._sharp), *values.shape))
             slopes = jax.vmap(pull)(units)[0] if len(units) else jnp.zeros((0, *vectors.shape))
-            return values, jnp.moveaxis(slopes, 0, 1), self._latent.log_densities(vectors)
+            return values, jnp.moveaxis(slopes, 0, 1)
 
         self._linearised = jax.jit(linearised)
+        self._densities = jax.jit(lambda vectors: [self._latent.log_densities(vectors)])
 
     def batches(self, key: jax.Array, n: int) -> Iterator[Posterior]:
         """Weighted draws, from `n` new draws of the prior each time. The weights are on one scale."""
         pilot = self._latent.prior(jax.random.fold_in(key, 0), _CHUNK)
         self._scales = np.where(self._latent.movable, np.subtract(*np.quantile(pilot, [0.75, 0.25], axis=0)), 0.0)
-        values = self._evaluated(pilot)[0]
+        values = _in_chunks(self._linearised, pilot)[0]
         typical = np.median(abs(np.nan_to_num(values)), axis=0)
         self._units = np.where(self._observed != 0, abs(self._observed), np.where(typical > 0, typical, 1.0))
         rows, charts = self._charts(pilot)
@@ -135,19 +136,17 @@ class Abduction:
             vectors, log_weights = (np.concatenate(same) for same in zip(*parts, strict=True))
             yield Posterior(self._latent.named(vectors), log_weights)
 
-    def _evaluated(self, vectors: np.ndarray) -> list[np.ndarray]:
-        padded = np.pad(vectors, [(0, -len(vectors) % _CHUNK), (0, 0)], mode="edge")
-        chunks = [self._linearised(padded[at : at + _CHUNK]) for at in range(0, len(padded), _CHUNK)]
-        return [np.concatenate(same)[: len(vectors)] for same in zip(*chunks, strict=True)]
-
     def _state(self, vectors: np.ndarray) -> list[np.ndarray]:
         """The misses in units of the observations, their slopes in units of the prior's spread, and the densities."""
-        values, slopes, densities = self._evaluated(vectors)
+        (densities,) = _in_chunks(self._densities, vectors)
+        values = np.full((len(vectors), len(self._observed)), np.nan)
+        slopes = np.zeros((len(vectors), len(self._sharp), self._latent.size))
+        if (possible := np.isfinite(densities).all(1)).any():
+            values[possible], slopes[possible] = _in_chunks(self._linearised, vectors[possible])
         with np.errstate(invalid="ignore"):
             slopes = np.where(self._scales > 0, slopes * self._scales, 0.0) / self._units[self._sharp, None]
             slopes *= ~(np.linalg.norm(slopes, axis=2, keepdims=True) < _FLAT)
-        misses = np.where(np.isfinite(densities).all(1, keepdims=True), values - self._observed, np.nan) / self._units
-        return [misses, slopes, densities]
+        return [(values - self._observed) / self._units, slopes, densities]
 
     def _projected(
         self, vectors: np.ndarray, rows: np.ndarray, columns: np.ndarray
@@ -157,7 +156,7 @@ class Abduction:
         for _ in range(_MOST_STEPS if len(rows) and len(columns) else 0):
             misses, slopes = state[0][:, self._sharp[rows]], state[1][:, rows][:, :, columns]
             misfit = np.sum(misses**2, axis=1)
-            busy = np.flatnonzero((misfit > 1e-24) & (shares > 1e-4) & np.isfinite(slopes).all((1, 2)))
+            busy = np.flatnonzero((misfit > 1e-24) & (shares > 2e-3) & np.isfinite(slopes).all((1, 2)))
             if not len(busy):
                 break
             lengths = np.maximum(np.linalg.norm(slopes[busy], axis=2, keepdims=True), _FLAT)
@@ -224,3 +223,9 @@ class Abduction:
             log_weights -= 0.5 * np.sum(np.where(self._noise > 0, misses * self._units / self._noise, 0.0) ** 2, axis=1)
         found &= np.isfinite(log_weights)
         return vectors[found], log_weights[found]
+
+
+def _in_chunks(function: Any, vectors: np.ndarray) -> list[np.ndarray]:
+    padded = np.pad(vectors, [(0, -len(vectors) % _CHUNK), (0, 0)], mode="edge")
+    chunks = [function(padded[at : at + _CHUNK]) for at in range(0, len(padded), _CHUNK)]
+    return [np.concatenate(same)[: len(vectors)] for same in zip(*chunks, strict=True)]

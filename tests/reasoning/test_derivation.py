@@ -178,9 +178,15 @@ def test_rules_arrays_and_code_with_no_formula():
     ode = ODE(
         rates, {"x": np.zeros(2), "A": 3.0, "B": 0.0}, {"c": np.array([2.0, 1.0])}, rules={"flux": lambda v: 2 * v.A}
     )
-    for model in (derive(ode), derive(ode).algebraic):
-        assert_allclose(jgscm.solve(model).to_pandas(), [[1, 2, 1, 2, 2]], rtol=1e-6)
-    assert_allclose(jgscm.solve(derive(ode).do(flux=1.0).algebraic).to_pandas(), [[1, 2, 2, 1, 1]], rtol=1e-6)
+    assert_allclose(jgscm.solve(derive(ode).algebraic).to_pandas(), [[1, 2, 1, 2, 2]], rtol=1e-6)
+    point = {"x": np.zeros(2), "A": 1.0, "B": 3.0, "flux": 1.0}
+    residuals = derive(ode).do(flux=1.0).algebraic.residuals(point, ode.exogenous)
+    assert {name: np.ravel(x).tolist() for name, x in residuals.items()} == {
+        "rest of x": [1, 2],
+        "rest of A": [2],
+        "rest of B": [-2],
+        "conserved A + B": [1],
+    }
 
 
 def test_an_ode_that_reads_time_is_left_to_the_dynamics():

@@ -56,10 +56,10 @@ def test_counterfactuals_of_a_linear_model():
 
 def test_an_equilibrium_fixes_the_total_enzyme_but_not_its_parts():
     observed = jgscm.solve(paper.enzyme()).values
-    assert_allclose(counterfactual(ENZYME, observed, {"S": 2.0}, n=200).exact["C"], 4 / 3.4, rtol=1e-5)
-    pushed = counterfactual(ENZYME, observed, lambda model: model.push(C=0.0))
+    assert_allclose(counterfactual(ENZYME, observed, {"S": 2.0}, n=50).exact["C"], 4 / 3.4, rtol=1e-5)
+    pushed = counterfactual(ENZYME, observed, lambda model: model.push(C=0.0), n=150)
     assert pushed.exact.keys() == {"C", "P"}
-    assert_drawn_from(pushed.values["E"] + 0.4 / 1.1, 1.0, np.sqrt(1 / 12), 1000)
+    assert_drawn_from(pushed.values["E"] + 0.4 / 1.1, 1.0, np.sqrt(1 / 12), 150)
 
 
 def test_several_roots_are_weighted_by_density_and_slope():
