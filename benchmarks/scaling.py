@@ -127,12 +127,12 @@ def batch_times():
         return jgscm.solve(model, exogenous).values["S"]
 
     jitted, gradient = jax.jit(substrate), jax.jit(jax.grad(lambda exogenous: substrate(exogenous).sum()))
-    on_device = jax.device_put(many)
+    on_device, fewer = jax.device_put((many, starts(10_000)))
     calls = {
         "solve": lambda: substrate(many),
         "sample": lambda: jgscm.sample(random, 0, 10**6),
         "solve under jit": lambda: jitted(on_device),
-        "gradient under jit": lambda: gradient(on_device),
+        "gradient under jit": lambda: gradient(fewer),
         "simulate": lambda: jgscm.simulate(model, np.linspace(1, 20, 20), some),
         'solve with compiler="xla"': lambda: jgscm.solve(model, few, options=portable),
     }
