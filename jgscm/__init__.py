@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jgscm.cstree.model import CStree as CStree
+    from jgscm.data.reading import read_table as read_table
     from jgscm.data.settings import Setting as Setting
     from jgscm.data.table import Table as Table
     from jgscm.discovery.result import Discovery as Discovery
@@ -36,10 +37,13 @@ if TYPE_CHECKING:
     from jgscm.graph.base import Graph as Graph
     from jgscm.graph.dag import CPDAG as CPDAG
     from jgscm.graph.dag import DAG as DAG
+    from jgscm.graph.knowledge import Knowledge as Knowledge
     from jgscm.io.antimony import read_antimony as read_antimony
     from jgscm.io.draws import write_draws as write_draws
     from jgscm.io.petab import PetabProblem as PetabProblem
     from jgscm.io.petab import read_petab as read_petab
+    from jgscm.io.saving import load as load
+    from jgscm.io.saving import save as save
     from jgscm.io.sbml import read_sbml as read_sbml
     from jgscm.model.activation import ActivationSet as ActivationSet
     from jgscm.model.activation import always as always
@@ -57,13 +61,17 @@ if TYPE_CHECKING:
     from jgscm.model.ode import ODE as ODE
     from jgscm.model.scm import SCM as SCM
     from jgscm.model.spread import vary as vary
+    from jgscm.reasoning.counterfactuals import counterfactual as counterfactual
     from jgscm.reasoning.derivation import derive as derive
+    from jgscm.reasoning.effects import average_effect as average_effect
     from jgscm.reasoning.explanation import explain as explain
     from jgscm.reasoning.marginalization import marginalize as marginalize
+    from jgscm.reasoning.ordering import causal_ordering as causal_ordering
 
 # Each name is imported on first use, so that no call waits for a library that it does not need.
 _EXPORTS = {
     "cstree.model": ("CStree",),
+    "data.reading": ("read_table",),
     "data.settings": ("Setting",),
     "data.table": ("Table",),
     "discovery.result": ("Discovery",),
@@ -79,6 +87,7 @@ _EXPORTS = {
     "gaussian.moments": ("Moments",),
     "graph.base": ("Graph",),
     "graph.dag": ("CPDAG", "DAG"),
+    "graph.knowledge": ("Knowledge",),
     "engine.options": ("Options",),
     "engine.results": ("Solution", "Trajectories"),
     "engine.rodas": ("Rodas",),
@@ -92,6 +101,7 @@ _EXPORTS = {
     "io.antimony": ("read_antimony",),
     "io.draws": ("write_draws",),
     "io.petab": ("PetabProblem", "read_petab"),
+    "io.saving": ("load", "save"),
     "io.sbml": ("read_sbml",),
     "model.activation": ("ActivationSet", "always", "only_under", "unless"),
     "model.domain": ("Domain", "interval", "nonnegative", "positive", "real"),
@@ -102,6 +112,9 @@ _EXPORTS = {
     "model.scm": ("SCM",),
     "model.spread": ("vary",),
     "reasoning.derivation": ("derive",),
+    "reasoning.counterfactuals": ("counterfactual",),
+    "reasoning.effects": ("average_effect",),
+    "reasoning.ordering": ("causal_ordering",),
     "reasoning.explanation": ("explain",),
     "reasoning.marginalization": ("marginalize",),
 }

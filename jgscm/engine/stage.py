@@ -84,8 +84,9 @@ def rowwise(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
             results = lax.map(run_one, jnp.arange(size))
         else:
             rows = jax.tree.map(lambda a, has: a if has else jnp.broadcast_to(a, (size, *a.shape)), rows, mapped[0])
+            batch = jax.tree.leaves(rows)[0].shape[:2]
             results = run(jax.tree.map(lambda a: lax.collapse(a, 0, 2), rows), shared)
-            results = jax.tree.map(lambda a: a.reshape(size, len(a) // size, *a.shape[1:]), results)
+            results = jax.tree.map(lambda a: a.reshape(*batch, *a.shape[1:]), results)
         return results, jax.tree.map(lambda _: True, results)
 
     return run

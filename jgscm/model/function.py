@@ -27,10 +27,6 @@ class _Static:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Static) and self._key == other._key
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Hashes and ids mean nothing in another process.
-        return _Static, (self.value,)
-
 
 class Function(eqx.Module):
     """A callable whose floating-point arrays, such as a network's weights, are leaves, and whose code is static."""
@@ -52,6 +48,10 @@ class Function(eqx.Module):
         """The callable as it was given, with its current arrays."""
         arrays = iter(self.arrays)
         return jax.tree.unflatten(self._tree, [next(arrays) if held is None else held.value for held in self._rest])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The tree of an Equinox module holds a sentinel that loses its identity in a pickle.
+        return Function, (self.original, "A function")
 
     def __repr__(self) -> str:
         function = self.original

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 
-from jgscm.numerics.control import when
+from jgscm.numerics.control import repeat, when
 from jgscm.numerics.expressions import Graph, Node
 from jgscm.numerics.pivoting import solve_pivoted
 from jgscm.numerics.program import Program
@@ -96,6 +96,9 @@ class SparseMatrices:
         self._factor = Program([entries], [stored])
         self._solve = Program([stored, vector], [solution])
         self._times = Program([entries, vector], [[graph.sum(e * vector[j] for j, e in row.items()) for row in matrix]])
+        nudges = graph.inputs(size)
+        nudged = [entry + nudges[i] if i == j else entry for (i, j), entry in zip(pattern, entries, strict=True)]
+        self._nudged = Program([entries, nudges], [nudged])
 
     def transposed(self) -> "SparseMatrices":
         """The same operations with the transpose, on the same entries."""
@@ -122,8 +125,10 @@ class SparseMatrices:
             rows, columns = zip(*self._pattern, strict=True)
             return solve_pivoted((rows, columns), entries, rhs, row_sizes)
 
-        def mend(solution: jax.Array) -> jax.Array:
-            refined = solution + self.solve(factors, rhs - self.times(entries, solution))
+        def mend(_: jax.Array) -> jax.Array:
+            # A nudge takes a pivot off zero, and refinement against the true matrix takes the nudge back.
+            nudged = self.factor(self._nudged(entries, 1e-8 * row_sizes / sizes)[0])
+            refined = repeat(4, lambda _, x: x + self.solve(nudged, rhs - self.times(entries, x)), 0 * rhs)
             return when(is_unsound(refined), pivoted, refined)
 
         solution = self.solve(factors, rhs)

@@ -1,5 +1,7 @@
+import pickle
 import re
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -87,3 +89,15 @@ FAULTS = {
 def test_errors(message):
     with pytest.raises((ValueError, TypeError), match=re.escape(message)):
         FAULTS[message]()
+
+
+class Relaxation(eqx.Module):
+    level: np.ndarray
+
+    def __call__(self, v):
+        return {"x": self.level - v.x}
+
+
+def test_a_model_with_a_module_survives_a_pickle():
+    model = pickle.loads(pickle.dumps(ODE(Relaxation(np.array(2.0)), {"x": 0.0})))
+    assert model.rates({"x": 0.5}, {"x(0)": 0.0}) == {"x": 1.5}

@@ -5,6 +5,7 @@ import pytest
 
 from jgscm.numerics.elimination import least_squares
 from jgscm.numerics.matrices import SparseMatrices, elimination_order
+from jgscm.numerics.pivoting import solve_pivoted
 from tests.numerics.running import natively
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -30,6 +31,13 @@ def test_a_bad_fixed_pivot_falls_back_on_pivoting(run, size):
 
     found = run(solve, np.hstack([rhs, dense[:, mask]]))
     np.testing.assert_allclose(found, np.linalg.solve(dense, rhs[..., None])[..., 0], rtol=1e-8)
+
+
+@compilers
+def test_the_pivoted_solve_alone(run):
+    rows = np.array([[0.0, 2, 4, 0, 6, 8], [1, 2, 2, 4, 1, 1]])
+    found = run(lambda row: solve_pivoted(((0, 0, 1, 1), (0, 1, 0, 1)), row[:4], row[4:], jnp.ones(2)), rows)
+    assert found[0].tolist() == [2, 3] and not np.isfinite(found[1]).any()
 
 
 def test_the_order_avoids_fill_in_an_arrow_matrix():
