@@ -83,7 +83,7 @@ def test_rodas_has_order_five_and_dense_output_of_order_four():
 
 
 def test_peak_and_area_need_no_grid():
-    model = jgscm.read_antimony("A->B; k*A; B->; B; A=1; B=0; k=2; wave := sin(time)")
+    model = jgscm.read_antimony("A->B; k*A; B->; B; A=1; B=0; k=2; wave := sin(time); on := piecewise(1, B > 0.1, 0)")
     k = np.array([0.3, 2.0, 50.0])
     course = jgscm.simulate(model, [60.0], {"k": k}, readouts=True)
     when = np.log(k) / (k - 1)
@@ -91,6 +91,7 @@ def test_peak_and_area_need_no_grid():
     np.testing.assert_allclose(course.peak_time["B"], when, rtol=1e-4)
     np.testing.assert_allclose([course.area["A"], course.area["B"]], [1 / k, k / k], rtol=1e-6)
     np.testing.assert_allclose([course.area["wave"], course.peak["wave"]], [[1 - np.cos(60)] * 3, [1] * 3], rtol=1e-6)
+    assert course.peak["on"].tolist() == [1, 1, 1]
     slope = jax.grad(lambda k: jgscm.simulate(model, [60.0], {"k": k}, readouts=True).area["A"])(2.0)
     np.testing.assert_allclose(slope, -1 / 4, rtol=1e-6)
     with pytest.raises(ValueError, match="pass readouts=True"):
