@@ -15,17 +15,27 @@ def read_benchpress(path: str | os.PathLike[str], kind: Kind = "hard") -> list[S
     A column that repeats a name flags, with 0 or 1, the rows in which that variable was set. The data is categorical if
     all cells are whole numbers and the first row, which then counts the levels, exceeds all below it.
     """
+    names, cells = _read(path)
+    return settings_of(names, cells, path, kind)
+
+
+def has_levels(values: np.ndarray) -> bool:
+    """Whether the first row can be the number of levels of the codes below it."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        is_codes = len(values) > 1 and (values[known] % 1 == 0).all() and (values[known] >= 0).all()
+    return bool(is_codes and (values[0] > np.where(known, values, 0)[1:].max(0)).all() and values[0].max() <= 2**15)
+
+
+def settings_of(names: list[str], cells: np.ndarray, path: str | os.PathLike[str], kind: Kind) -> list[Setting]:
     import pandas as pd
 
-    names, cells = _read(path)
     size = len(set(names))
     if len(set(names[:size])) < size or len(set(names[size:])) < len(names) - size:
         raise ValueError(f"In {path}, the variables must come first, and then at most one column of flags for each.")
     values, frame = cells[:, :size], pd.DataFrame(cells[:, :size], columns=pd.Index(names[:size]))
-    known = ~np.isnan(values)
-    is_codes = len(values) > 1 and (values[known] % 1 == 0).all() and (values[known] >= 0).all()
-    if is_codes and (values[0] > np.where(known, values, 0)[1:].max(0)).all() and values[0].max() <= 2**15:
-        codes, cells = np.where(known, values, -1).astype(int), cells[1:]
+    if has_levels(values):
+        codes, cells = np.nan_to_num(values, nan=-1).astype(int), cells[1:]
         columns = (pd.Categorical.from_codes(column[1:], pd.RangeIndex(column[0])) for column in codes.T)
         frame = pd.DataFrame(dict(zip(names, columns, strict=False)))
     flags = cells[:, size:]
