@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 import jgscm
-from jgscm.cli import options
+from jgscm.cli import options, table_options
 from jgscm.cli.computing import computing
 from jgscm.cli.files import TABLES, check_destination, replacing
 from jgscm.cli.terminal import Exit, print_json, print_lines
@@ -23,8 +23,8 @@ def fit(
         list[Path] | None,
         Argument(
             metavar="[DATA]...",
-            help="For a model: .csv, .tsv or .parquet tables with a row for each equilibrium. Columns are named by "
-            "variables, by do(S) for a dose that S was held at, and by set(k) for a value that was changed.",
+            help="For a model: .csv, .tsv, .xlsx or .parquet tables with a row for each equilibrium. Columns are "
+            "named by variables, by do(S) for a dose that S was held at, and by set(k) for a value that was changed.",
         ),
     ] = None,
     free: Annotated[
@@ -44,8 +44,15 @@ def fit(
         bool, Option("--random-starts", help="For PEtab: start from random values only, not from the nominal ones.")
     ] = False,
     seed: Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The seed of the random starts.")] = 0,
+    header: table_options.Header = None,
+    decimal: table_options.Decimal = None,
+    encoding: table_options.Encoding = "utf-8",
+    sheet: table_options.Sheet = None,
     output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Write the estimates to a .parquet or .csv file.")
+        Path | None,
+        Option(
+            "-o", "--output", metavar="FILE", help="Write the estimates as .parquet, .csv, or .json for jgscm.load."
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> int:
@@ -64,10 +71,10 @@ def fit(
         raise ValueError(
             "--random-starts is for PEtab problems." if data else "Give the data too: jgscm fit model.xml data.csv."
         )
-    for table in data or ():
-        check_destination(output, TABLES, table)
+    for source in (model, *(data or ())):
+        check_destination(output, (*TABLES, ".json"), source)
     settings: dict[str, Any] = {"key": seed} | ({} if starts is None else {"starts": starts})
-    with computing(model, output, None) as step:
+    with computing(model, None, None) as step:
         facts: dict[str, float] = {}
         if is_petab:
             problem = jgscm.read_petab(model)
@@ -76,7 +83,8 @@ def fit(
                 facts["negative log-likelihood at the nominal values"] = problem.negative_log_likelihood()
         else:
             settings["noise"] = jgscm.LogNormalNoise() if noise == "lognormal" else None
-            found = _fit_tables(model, data or [], free, set_, bounds or [], settings, step)
+            layout = {"header": header, "decimal": decimal, "encoding": encoding, "sheet": sheet}
+            found = _fit_tables(model, data or [], layout, free, set_, bounds or [], settings, step)
         if output:
             _save(found, output)
     facts["negative log-likelihood"] = -found.log_likelihood
@@ -90,6 +98,7 @@ def fit(
 def _fit_tables(
     path: Path,
     tables: list[Path],
+    layout: dict[str, Any],
     free: list[str] | None,
     set_: list[str] | None,
     bounds: list[str],
@@ -101,7 +110,7 @@ def _fit_tables(
 
     experiment = Experiment.read(path, None, set_)
     model, names = experiment.model, experiment.names(free)
-    data = [setting for table in tables for setting in read_settings(table, model)]
+    data = [setting for table in tables for setting in read_settings(table, model, **layout)]
     limits = {exogenous_name(model, text.rpartition("=")[0]): _ends(text) for text in bounds}
     names = names and [exogenous_name(model, name) for name in names]
     return jgscm.fit(model, data, names, bounds=limits, progress=step, **settings)
@@ -116,6 +125,9 @@ def _ends(text: str) -> tuple[float | None, float | None]:
 
 
 def _save(found: "EquilibriumFit", path: Path) -> None:
+    if path.suffix.lower() == ".json":
+        jgscm.save(found, path)
+        return
     table = found.to_pandas().reset_index()
     with replacing(path) as scratch:
         (table.to_csv if path.suffix.lower() == ".csv" else table.to_parquet)(scratch, index=False)

@@ -4,22 +4,30 @@ import re
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+import jgscm
 from jgscm.cli.terminal import tell
 from jgscm.model.ode import ODE
 
 _CHANGE = re.compile(r"(do|set) ?[(（](.+)[)）]", re.IGNORECASE)
 
 
-def read_settings(path: Path, model: ODE) -> list[Any]:
+def read_settings(path: Path, model: ODE, **layout: Any) -> list[Any]:
     """A setting for each kind of row. An empty do(S) or set(k) cell means that nothing was done."""
-    frame = _read(path)
+    known, ignored = {*model.variables, *model.exogenous, *model.signature.aliases, "status"}, []
+
+    def is_stranger(name: str) -> bool:
+        if name in known or _CHANGE.fullmatch(name):
+            return False
+        ignored.extend([name] * bool(name))
+        return True
+
+    frame = jgscm.read_table(path, drop=is_stranger, **layout)
+    if ignored:
+        tell(f"{path}: the model has nothing named {', '.join(map(repr, ignored))}, so that is left out.")
+    if isinstance(frame, list):  # Benchpress's layout
+        return frame
     marked = {x: match.groups() for x in frame if (match := _CHANGE.fullmatch(x))}
     changed = {x: name if verb.lower() == "do" else exogenous_name(model, name) for x, (verb, name) in marked.items()}
-    known = {*model.variables, *model.exogenous, *model.signature.aliases, *changed, "status"}
-    if (ignored := [x for x in frame if x not in known]) and len(ignored) < len(frame.columns):
-        tell(f"{path}: the model has nothing named {', '.join(map(repr, ignored))}, so that is left out.")
     settings = []
     for done, rows in frame.groupby([frame[x].notna() for x in changed]) if changed else [((), frame)]:
         targets = {x: name for (x, name), is_done in zip(changed.items(), done, strict=True) if is_done}
@@ -27,25 +35,6 @@ def read_settings(path: Path, model: ODE) -> list[Any]:
         kept = [x for x in rows if x in targets or not (x in changed or model.signature.aliases.get(x, x) in held)]
         settings.append((rows[kept].rename(columns=targets), list(targets.values())))
     return settings
-
-
-def _read(path: Path) -> Any:
-    try:
-        if path.suffix.lower() == ".parquet":
-            frame = pd.read_parquet(path)
-        else:
-            separator = "\t" if path.suffix.lower() == ".tsv" else ","
-            header = pd.read_csv(path, sep=separator, header=None, nrows=1, dtype=str).iloc[0].dropna()
-            for name in header[header.duplicated()]:
-                raise ValueError(f"two columns are named {name!r}")
-            frame = pd.read_csv(path, sep=separator, skipinitialspace=True)
-            if not isinstance(frame.index, pd.RangeIndex):
-                raise ValueError("its rows have more cells than its first line has names")
-        if not len(frame := frame.dropna(how="all")):
-            raise ValueError("it has no rows")
-    except (OSError, ValueError) as error:
-        raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', None) or str(error).strip()}.") from None
-    return frame.rename(columns=lambda name: str(name).strip())
 
 
 def exogenous_name(model: ODE, typed: str) -> str:

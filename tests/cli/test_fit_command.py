@@ -18,7 +18,7 @@ DATA = """do(X),set(d),X,Y,note
 
 
 def test_tables_with_doses_changes_and_gaps(run):
-    Path("data.csv").write_text(DATA)
+    Path("data.csv").write_text("Plate 1\n\n" + DATA.replace(",", ";").replace(".", ","))
     outcome = run("fit chain.ant data.csv --free k,c --bounds c=0.1: --json -o estimates.csv")
     assert outcome.code == 0 and "nothing named 'note'" in outcome.err
     found = outcome.json
@@ -41,7 +41,7 @@ def test_a_petab_problem(run, tmp_path):
         ("chain.ant", "", "Give the data too"),
         ("problem.yaml --free k", "", "leave out --free"),
         ("chain.ant absent.csv", "", "Cannot read absent.csv"),
-        ("chain.ant data.csv", "X;Y\n1;2\n", "No column holds measurements"),
+        ("chain.ant data.csv", "A;B\n1;2\n", "none of its columns"),
         ("chain.ant data.csv", "X,X\n1,2\n", "two columns are named 'X'"),
         ("chain.ant data.csv", "X,Y\n1,2,3\n", "more cells"),
         ("chain.ant data.csv --free q", "X\n1\n", "Cannot estimate 'q'"),
