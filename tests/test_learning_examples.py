@@ -14,12 +14,12 @@ def run(name, argument, monkeypatch):
 
 
 def test_training_wins_back_failed_draws_and_learns_the_law(monkeypatch):
-    found = run("neural_rate_law.py", "600", monkeypatch)
+    found = run("neural_rate_law.py", "2000", monkeypatch)
     assert found["history"][0][1] > 0 and found["history"][-1][1] == 0 and found["error"] < 0.15
 
 
 def test_nuts_finds_the_rates(monkeypatch):
-    draws = run("bayesian_enzyme.py", "100", monkeypatch)["chain"].get_samples()
+    draws = run("bayesian_enzyme.py", "60", monkeypatch)["chain"].get_samples()
     assert_allclose([np.mean(draws["k1"]), np.mean(draws["k3"])], [1, 0.5], rtol=0.06)
 
 

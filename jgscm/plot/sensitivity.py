@@ -24,7 +24,8 @@ def sensitivities(table: Any, *, label: str | None = None) -> "Figure":
         label: What the numbers are.
     """
     from matplotlib import colormaps
-    from matplotlib.figure import Figure
+
+    from jgscm.plot.picture import Picture
 
     if type(table).__name__ == "SobolIndices":
         table, label = table.total, label or "total Sobol index"
@@ -36,11 +37,13 @@ def sensitivities(table: Any, *, label: str | None = None) -> "Figure":
     shown, reach = whole[np.ix_(rows, columns)], sizes.max() or 1.0
     is_numbered = shown.size <= _MOST_NUMBERED
     width = (0.7 if is_numbered else 0.25) * len(columns)
-    figure = Figure((max(3.2 + width, 4.8), max(2.0 + 0.28 * len(rows), 3.0)), layout="constrained")
+    figure = Picture((max(3.2 + width, 4.8), max(2.0 + 0.28 * len(rows), 3.0)), layout="constrained")
     axes, colours = figure.add_subplot(), colormaps["RdBu_r"].with_extremes(bad="0.7")
     image = axes.imshow(shown, colours, vmin=-reach, vmax=reach, aspect="auto")
     figure.colorbar(image, ax=axes).set_label(printable(label or "sensitivity", 40), **PLAIN)
-    for axis, names, turn in ((axes.yaxis, table.index[rows], 0), (axes.xaxis, table.columns[columns], 90)):
+    is_level = is_numbered and all(len(str(name)) <= 8 for name in table.columns[columns])
+    for axis, names in ((axes.yaxis, table.index[rows]), (axes.xaxis, table.columns[columns])):
+        turn = 90 * (axis is axes.xaxis and not is_level)
         axis.set_ticks(range(len(names)), [printable(str(x), 24) for x in names], rotation=turn, fontsize=8, **PLAIN)
     for (row, column), value in np.ndenumerate(shown if is_numbered else shown[:0]):
         text, colour = "0" if abs(value) < 1e-9 * reach else f"{value:.2g}", "w" if abs(value) > 0.6 * reach else "k"

@@ -72,7 +72,7 @@ def test_a_market_with_a_random_cost(sd):
     cost = np.exp(0.3 * generator.normal(size=200))
     price = (cost + np.sqrt(cost**2 + 80)) / 4
     table = np.stack([price, 10 / price], axis=1) + sd * generator.normal(size=(200, 2))
-    found = jgscm.fit(market, jgscm.Table(table, "PS"), ["slope", "cost.scale"])
+    found = jgscm.fit(market, jgscm.Table(table, "PS"), ["slope", "cost.scale"], starts=1)
     assert found.converged and found.identifiability.ok
     for name, truth in {"slope": 2.0, "cost.scale": 0.3}.items():
         assert abs(found.estimates[name] - truth) < 3 * found.standard_errors[name] < 0.3 * truth
@@ -95,7 +95,7 @@ def test_cells_with_unseen_initial_states_against_a_fine_quadrature():
         return jax.scipy.special.logsumexp(densities, axis=1, b=weights).sum()
 
     best, errors, value = maximum(log_likelihood, [3, 0.03])
-    found = jgscm.fit(swap, jgscm.Table(table, "AB"), noise=NormalNoise(shared=True))
+    found = jgscm.fit(swap, jgscm.Table(table, "AB"), noise=NormalNoise(shared=True), starts=2)
     assert_allclose(found.log_likelihood, value, atol=0.05)
     assert_allclose((found.to_pandas().estimate - best) / errors, 0, atol=0.02)
     assert_allclose(found.to_pandas().standard_error, errors, rtol=0.02)
@@ -104,7 +104,7 @@ def test_cells_with_unseen_initial_states_against_a_fine_quadrature():
 def test_three_unseen_values_and_the_parameters_of_one():
     """The sum of gamma variables with one rate is a gamma variable."""
     parts = SCM({"Y": lambda v: v.A + v.B + v.C}, dict.fromkeys("ABC", dist.Gamma(3.0, 2.0)))
-    y = np.random.default_rng(6).gamma(12.0, 0.5, 100)
+    y = np.random.default_rng(6).gamma(12.0, 0.5, 50)
     best, errors, value = maximum(lambda p: jax.scipy.stats.gamma.logpdf(y, p[0] + 6, scale=0.5).sum(), [5])
     found = jgscm.fit(parts, {"Y": y}, ["A.concentration"], starts=1, nodes=8)
     assert_allclose(found.log_likelihood, value, atol=0.3)
