@@ -8,6 +8,7 @@ The part `peer` needs an interpreter that has the authors' package:
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads start with NumPy, before the process is pinned
 
 from benchmarks.peer import pin_to_one_core
 
@@ -66,6 +68,7 @@ def peer(options):
                 print(json.dumps(request), file=process.stdin, flush=True)
             return json.loads(process.stdout.readline() or sys.exit(f"{' '.join(command)} failed. Run it to see why."))
 
+        searched(drawn(random_cstree(3), 0))  # loads the compiled chain, which the part `cold` accounts for
         print(f"cstrees takes {ask()['seconds']:.1f} s to import, which is not counted.")
         for size in options.sizes:
             results, first = [], None
@@ -110,11 +113,15 @@ def tables(options):
         dag = jgscm.graph.dag.any_member(jgscm.discover(train).graph)
         plain = fitted(jgscm.CStree.from_dag(dag, categories_of(train)), train)
         print(f"{name}: {len(train):,} rows to learn from in {seconds:.1f} s, {len(held):,} held out")
-        for label, model in (("CStree", tree), ("plain DAG", plain)):
+        for label, model in (
+            ("CStree", tree),
+            ("stage_penalty=0", searched(train, stage_penalty=0)[1]),
+            ("plain DAG", plain),
+        ):
             mean = model.log_prob(held).mean()
-            print(f"  {label:10} {mean:.4f} for each row, {model.dimension} parameters, {len(model.graph.edges)} edges")
+            print(f"  {label:15} {mean:.4f} for each row, {model.dimension} parameters, {len(model.graph.edges)} edges")
         gaps = tree.log_prob(held) - plain.log_prob(held)
-        print(f"  difference {gaps.mean():+.4f} ± {gaps.std() / len(gaps) ** 0.5:.4f}")
+        print(f"  CStree less DAG {gaps.mean():+.4f} ± {gaps.std() / len(gaps) ** 0.5:.4f}")
 
 
 def cold(options):
@@ -134,7 +141,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; the default is all")
     parser.add_argument("--python", help="the interpreter that has cstrees")
     parser.add_argument("--sizes", type=int, nargs="+", default=[20, 50, 100])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     if not set(options.parts) <= set(parts):
         parser.error(f"the parts are {', '.join(parts)}")

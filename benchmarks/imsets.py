@@ -1,13 +1,16 @@
 """Times and judges the searches over imsets, on one core, with 1,000 Gaussian rows. Times are CPU seconds.
 
-Usage: python benchmarks/imsets.py [program] [dense] [alarm] [trees] [walks]
+Usage: python benchmarks/imsets.py [program] [alarm] [trees] [walks]
 """
 
+import collections
+import os
 import sys
 import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads start with NumPy, before the process is pinned
 
 from benchmarks.peer import pin_to_one_core
 
@@ -30,30 +33,21 @@ def timed(data, method):
     return time.process_time() - began, found
 
 
-def beside_exact(degree, runs):
-    results = []
-    for seed in range(10, 10 + runs):
-        data = linear_data(random_dag(20, degree, seed), 1_000, seed).data
-        (seconds, found), (other, exact) = timed(data, ImsetLP(time_limit=120)), timed(data, Exact())
-        results.append(
-            (seconds, found.optimal and seconds < 60, abs(found.score - exact.score) < 1e-6, found.gap, other)
+def program(runs=4):
+    for degree in (2, 3, 4):
+        results, stages = [], collections.Counter()
+        for seed in range(10, 10 + runs * (1 + (degree == 2))):
+            data = linear_data(random_dag(20, degree, seed), 1_000, seed).data
+            (seconds, found), (other, exact) = timed(data, ImsetLP()), timed(data, Exact())
+            results.append((seconds, found.optimal and abs(found.score - exact.score) < 1e-6, other))
+            stages[found.stage] += 1
+        seconds, proven, other = np.transpose(results)
+        print(
+            f"20 variables of degree {degree}: {proven.sum():.0f} of {len(proven)} proven and equal to Exact, by "
+            f"{dict(stages)}; median {np.median(seconds):.1f} s, longest {seconds.max():.1f} s (goal 60 s); "
+            f"Exact takes {np.median(other):.1f} s",
+            flush=True,
         )
-    seconds, proven, equal, gaps, other = np.transpose(results)
-    print(
-        f"20 variables of degree {degree}: {proven.sum():.0f} of {runs} proven within a minute, {equal.sum():.0f} equal "
-        f"to Exact; median {np.median(seconds):.1f} s, longest {seconds.max():.1f} s, largest gap {gaps.max():.1f}; "
-        f"Exact takes {np.median(other):.1f} s",
-        flush=True,
-    )
-
-
-def program():
-    beside_exact(2, 10)
-    beside_exact(3, 5)
-
-
-def dense():
-    beside_exact(4, 3)
 
 
 def alarm():
@@ -71,8 +65,8 @@ def trees():
         first = timed(simulation.data, QIGTreeLearn())[0]
         (warm, found), (other, linear) = (timed(simulation.data, QIGTreeLearn(solver=s)) for s in ("dynamic", "linear"))
         print(
-            f"A tree of {size:,} nodes, 5 experiments, 2,000 rows each: {warm:.2f} s, {first:.2f} s at first; the linear "
-            f"program {other:.2f} s, {'the same' if found.graph == linear.graph else 'ANOTHER'} graph; distance "
+            f"A tree of {size:,} nodes, 5 experiments, 2,000 rows each: {warm:.2f} s, {first:.2f} s at first; the "
+            f"linear program {other:.2f} s, {'the same' if found.graph == linear.graph else 'ANOTHER'} graph; distance "
             f"{jgscm.graph.compare(found.graph, simulation.cpdag).shd} from the truth"
         )
 
@@ -87,7 +81,7 @@ def walks(runs=10):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (trees, walks, program, dense, alarm)}
+    parts = {part.__name__: part for part in (trees, walks, program, alarm)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

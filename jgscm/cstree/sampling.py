@@ -45,12 +45,14 @@ def generate(
     levels = np.zeros((len(structure.names), table.shape[1]), np.float32)
     for node, variable in enumerate(structure.variables):
         levels[node, : len(variable)] = variable.levels
-    whole = tuple(not doubtful and variable.levels.dtype.kind == "i" for variable in structure.variables)
-    names = tuple(map(noise_name, structure.names))
-    values, noise = _draw(
-        key, diagram, table, order, held, laws, fixed, levels, names, sampler, whole, depth, (*outer, n)
-    )
-    return (*outer, n), dict(zip(structure.names, values, strict=True)), dict(zip(names, noise, strict=True))
+    names, batch = tuple(map(noise_name, structure.names)), (*outer, n)
+    values, noise = _draw(key, diagram, table, order, held, laws, fixed, levels, names, sampler, depth, batch)
+    # The rows are split off here, since compile time would grow with the number of results.
+    values, noise = (values, noise) if is_traced(values) else (np.asarray(values), np.asarray(noise))
+    whole = [not doubtful and variable.levels.dtype.kind == "i" for variable in structure.variables]
+    columns = [row.astype(np.int32) if flag else row for row, flag in zip(values, whole, strict=True)]
+    columns = columns if is_traced(values) else jax.device_put(columns)
+    return batch, dict(zip(structure.names, columns, strict=True)), dict(zip(names, noise, strict=True))
 
 
 def _invert(laws: jax.Array, rows: Any, noise: jax.Array) -> jax.Array:
@@ -62,7 +64,7 @@ def _invert(laws: jax.Array, rows: Any, noise: jax.Array) -> jax.Array:
     return jnp.where(jnp.logical_and(*jnp.broadcast_arrays(lawful, (noise >= 0) & (noise <= 1))), codes, MISSING)
 
 
-@functools.partial(jax.jit, static_argnames=("names", "sampler", "whole", "depth", "batch"))
+@functools.partial(jax.jit, static_argnames=("names", "sampler", "depth", "batch"))
 def _draw(
     key: jax.Array,
     diagram: Diagram,
@@ -74,10 +76,9 @@ def _draw(
     levels: jax.Array,
     names: tuple[str, ...],
     sampler: Sampler,
-    whole: tuple[bool, ...],
     depth: int,
     batch: Shape,
-) -> tuple[list[jax.Array], list[jax.Array]]:
+) -> tuple[jax.Array, jax.Array]:
     indices = jnp.arange(batch[-1], dtype=jnp.uint32)
     uniform = Sampler.of(dict.fromkeys(names, _Uniform()), dict.fromkeys(names, ()), len(batch) - 1)[0]
     (noise,) = uniform.draw_stacked(key, [[]], indices)
@@ -97,6 +98,4 @@ def _draw(
     if batch[-1]:
         codes = jax.lax.scan(step, codes, order)[0]
     values = jax.vmap(jnp.take)(levels, codes)
-    floats = jnp.where(jnp.broadcast_to((codes == MISSING).any(0), codes.shape), jnp.nan, values.astype(float))
-    typed = {False: floats, True: values.astype(np.int32)}
-    return [typed[flag][node] for node, flag in enumerate(whole)], list(noise)
+    return jnp.where(jnp.broadcast_to((codes == MISSING).any(0), codes.shape), jnp.nan, values.astype(float)), noise

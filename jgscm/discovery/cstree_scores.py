@@ -20,7 +20,7 @@ NEVER = -1e30
 """The score of a split that is not allowed. It is finite, so that differences of such scores are numbers."""
 
 _BLOCK = 128  # rows for one matrix product
-_WORTH_COMPILING = 2**28  # for fewer operations, NumPy is done before XLA has compiled the same code
+_WORTH_COMPILING = 2**28  # for fewer operations, NumPy is done before XLA has compiled
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,7 @@ class StageScores:
         count, rows = codes.shape
         starts = np.cumsum([0, *((sizes > level).sum() for level in range(sizes[0]))])
         owners = np.concatenate([np.arange(width) for width in np.diff(starts)])
-        flags = np.zeros((rows + 1, starts[-1]), np.float32)  # the last row fills up blocks
+        flags = np.zeros((rows + 1, starts[-1]), bool)  # the last row fills up blocks
         flags[np.arange(rows), starts[codes] + np.arange(count)[:, None]] = 1
         same = owners[:, None] == owners
         outcomes, kinds = np.unique(sizes[owners] * np.where(same, 1, sizes[owners, None]), return_inverse=True)
@@ -118,10 +118,27 @@ def _python_loop(start: int, stop: int, body: Callable[[Any, Any], Any], state: 
     return functools.reduce(lambda carried, step: body(step, carried), range(start, stop), state)
 
 
+def _pair_counts(flags: Any, blocks: Any, start: Any, stop: Any) -> Any:
+    """How many rows of some blocks lie in each pair of slots."""
+    if is_traced(flags):
+
+        def add_block(block: Any, counts: Any) -> Any:
+            chosen = flags[blocks[block]].astype(np.float32)
+            return counts + (chosen.T @ chosen).astype(np.int32)  # zeros and ones are exact at any precision
+
+        return jax.lax.fori_loop(start, stop, add_block, np.zeros(flags.shape[1:] * 2, np.int32))
+    # Bits rather than small matrix products, for which BLAS's threads wait on each other when the machine is busy.
+    counts = np.zeros(flags.shape[1:] * 2, np.int32)
+    packed = np.ascontiguousarray(np.packbits(flags[blocks[start:stop].ravel()], axis=0).T)
+    for word in packed.view(np.uint64).T.copy():
+        counts += np.bitwise_count(word[:, None] & word)
+    return counts
+
+
 def _scores(
     flags: Any, kinds: Any, priors: Any, blocks: Any, bounds: Any, size: Any, weight: Any, starts: tuple[int, ...]
 ) -> tuple[Any, Any]:
-    """One variable's `whole` and `split`. One product counts its rows of a category in all pairs of slots."""
+    """One variable's `whole` and `split`."""
     xp, traced = namespace(flags), is_traced(flags)
     loop: Any = jax.lax.fori_loop if traced else _python_loop
     log_gamma = (jax.scipy.special if traced else scipy.special).gammaln
@@ -136,13 +153,9 @@ def _scores(
         values = rising(share[:, None], xp.arange(len(flags))[None]).ravel()
         return (jax.lax.optimization_barrier(values) if traced else values)[kinds * len(flags) + counts]
 
-    def add_block(block: Any, counts: Any) -> Any:
-        chosen = flags[blocks[block]]
-        return counts + (chosen.T @ chosen).astype(np.int32)  # zeros and ones are exact at any precision
-
     def add_category(code: Any, state: Any) -> Any:
         whole, scores, rows, total = state
-        counts = loop(bounds[code], bounds[code + 1], add_block, xp.zeros_like(kinds))
+        counts = _pair_counts(flags, blocks, bounds[code], bounds[code + 1])
         seen = counts.diagonal()[np.array(starts[:-1])].sum()  # over the categories of the first variable
         return whole + rising(weight / size, seen), scores + cells(priors / size, counts), rows + seen, total + counts
 

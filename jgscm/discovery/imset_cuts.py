@@ -102,7 +102,7 @@ def _climb(
         near = np.where(own, points[:, None, None] ^ bits[:, None], points[:, None, None] & ~bits[:, None])
         near = near.reshape(len(points), -1, points.shape[1])
         cuts, sizes = cut_of(*np.moveaxis(near, -1, 0)[..., None]), np.bitwise_count(near[..., 0])
-        excess = cuts.terms(solution.nodes, solution.masks) @ solution.shares - cuts.limit()[..., 0]
+        excess = (cuts.terms(solution.nodes, solution.masks) * solution.shares).sum(-1) - cuts.limit()[..., 0]
         excess[sizes <= fewest] = -np.inf
         for at in np.flatnonzero(excess[:, 0] > _VIOLATED):
             yield -excess[at, 0] / sizes[at, 0], cut_of(*points[at].tolist())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jgscm.discovery.scores import LocalScore
-from jgscm.discovery.subsets import permitted
+from jgscm.discovery.subsets import best_parent_sets, permitted
 from jgscm.graph.knowledge import Rules
 from jgscm.graph.pattern import mask_of, members
 
@@ -47,6 +47,18 @@ class Families:
         fits = self.masks[self.starts[node] : self.starts[node + 1]] & ~allowed == 0
         index = int(self.starts[node] + fits.argmax())
         return (float(self.values[index]) if fits.any() else -math.inf), index
+
+    def best_dag(self, chosen: np.ndarray) -> np.ndarray:
+        """The best DAG of these families, by dynamic programming over all sets of variables."""
+
+        def table(node: int) -> np.ndarray:
+            own, scores = chosen[self.nodes[chosen] == node], np.full(2**self.size, -np.inf)
+            scores[self.masks[own]] = self.values[own]
+            return scores
+
+        return np.array(
+            [self._best(*family)[1] for family in enumerate(best_parent_sets(map(table, range(self.size))))]
+        )
 
     def rounded(self, chosen: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """The families of a DAG near a fractional or cyclic solution, which no move in its order improves."""

@@ -25,9 +25,12 @@ class BoundedDiscovery(Discovery):
     """
     Attributes:
         gap: No DAG within `max_parents` scores higher than `score + gap`. It is 0 unless the time ran out.
+        stage: Where the search ended: in the linear "relaxation", in HiGHS's "branching", or in the dynamic program
+            over "subsets", which takes over if the relaxation leaves too many parent sets of up to 24 columns.
     """
 
     gap: float
+    stage: str
 
     def __repr__(self) -> str:
         return super().__repr__() + f"\nStopped early: the optimum may be up to {self.gap:.2f} higher" * (self.gap > 0)
@@ -58,26 +61,28 @@ class ImsetLP(ScoreMethod):
     def search(self, data: Any) -> BoundedDiscovery:
         score = bind_score(data, self.score, self.penalty, "ImsetLP")
         rules = Rules.of(self.knowledge, score.names)
-        dag, gap = self._solve(score, rules)
+        dag, program = self._solve(score, rules)
         return BoundedDiscovery(
             class_of(dag, score.design, rules),
             score.total([members(parents) for parents in dag.parents]),
-            optimal=not gap and (self.max_parents is None or bool(self.max_parents >= rules.allowed.sum(0).max())),
+            optimal=not program.gap
+            and (self.max_parents is None or bool(self.max_parents >= rules.allowed.sum(0).max())),
             shifts=shifts_of(score.tests(), dag),
-            gap=gap,
+            gap=program.gap,
+            stage=program.stage,
         )
 
     def best_dag(self, score: LocalScore, rules: Rules) -> Pattern:
         return self._solve(score, rules)[0]
 
-    def _solve(self, score: LocalScore, rules: Rules) -> tuple[Pattern, float]:
+    def _solve(self, score: LocalScore, rules: Rules) -> tuple[Pattern, Program]:
         with progress("ImsetLP") as report:
             families = Families(score, rules, self.max_parents, report)
             program = Program(
                 families, _correlation(score), 1e-4 + 10 * score.tolerance, self.time_limit or math.inf, report
             )
             program.solve()
-        return Pattern.from_parents(list(map(members, families.masks[program.best].tolist()))), program.gap
+        return Pattern.from_parents(list(map(members, families.masks[program.best].tolist()))), program
 
 
 def _correlation(score: LocalScore) -> np.ndarray | None:

@@ -16,6 +16,8 @@ from jgscm.discovery.imset_families import Families
 
 _CLUSTERS, _ENTROPIES, _FAMILIES = 60, 25, 30  # added in one round; the last for each variable
 _PATIENCE = 12  # rounds in which the relaxation must close a tenth of its gap
+_MOST_FOR_BRANCHING = 1_500  # families, beyond which HiGHS can take hours
+_MOST_FOR_SUBSETS = 24  # variables
 _IDLE = 3  # rounds after which a slack cut is dropped
 
 
@@ -27,6 +29,7 @@ class Program:
     Attributes:
         best: The family of each variable in the best DAG so far.
         bound: No DAG has a higher sum of values.
+        stage: How far it has gone: "relaxation", "branching" or "subsets".
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Program:
         self._deadline, self._generator = time.monotonic() + seconds, np.random.default_rng(0)
         self._cuts: dict[Cut, int] = {}  # with the number of rounds for which each has been slack
         self._tables: dict[Any, np.ndarray] = {}
+        self.stage = "relaxation"
         self._ceilings = families.values.copy()  # for each family, a bound on the DAGs that have it
         self.best, self.bound = families.rounded(families.starts[:-1], np.ones(families.size)), 0.0
 
@@ -66,14 +70,18 @@ class Program:
     def solve(self) -> None:
         """Until the gap is closed or the time is over."""
         self._relax()
+        if self._goes_on() and len(self._useful()) > _MOST_FOR_BRANCHING and self._families.size <= _MOST_FOR_SUBSETS:
+            self.best, self.stage = self._families.best_dag(self._useful()), "subsets"
+            self.bound = self._value
         while self._goes_on():
-            chosen = self._useful()
+            chosen, self.stage = self._useful(), "branching"
             cuts, limits, each = self._rows(chosen)
             rows = [optimize.LinearConstraint(each, 1, 1), optimize.LinearConstraint(cuts, ub=limits)]  # pyright: ignore
             # SciPy takes no first solution, so the best so far enters as a cutoff, which that DAG just passes.
             cutoff = 0.01 + self._tolerance - self._value
             options = self._options() | {"mip_rel_gap": 0, "objective_bound": cutoff, "mip_heuristic_effort": 0.0}
-            with warnings.catch_warnings(action="ignore"):  # SciPy warns that it hands the last two options on to HiGHS
+            options["presolve"] = len(chosen) <= _MOST_FOR_BRANCHING  # on more it would overrun the time limit
+            with warnings.catch_warnings(action="ignore"):  # SciPy warns that it hands some options on to HiGHS
                 found = optimize.milp(-self._families.values[chosen], integrality=1, constraints=rows, options=options)
             _check(found)
             if found.mip_dual_bound is not None:

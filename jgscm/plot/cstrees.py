@@ -37,7 +37,8 @@ def staged_tree(tree: "CStree", variables: Iterable[str] | None = None, title: s
     """
     from matplotlib import colormaps
     from matplotlib.collections import LineCollection
-    from matplotlib.figure import Figure
+
+    from jgscm.plot.picture import Picture
 
     structure = _checked(tree).structure
     asked = tree.variables if variables is None else [variables] if isinstance(variables, str) else variables
@@ -50,7 +51,7 @@ def staged_tree(tree: "CStree", variables: Iterable[str] | None = None, title: s
         )
     top = 0.5 + 0.35 * bool(title)
     width, height = _COLUMN * len(levels) + 0.6, max(_ROW * leaves, 1.2)
-    figure = Figure(figsize=(width, height + top + 0.1))
+    figure = Picture(figsize=(width, height + top + 0.1))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.3, width - 0.3), ylim=(height + 0.1, -top))
     axes.set_axis_off()
     if title:
@@ -109,14 +110,17 @@ def ldag(tree: "CStree", title: str | None = None) -> "Figure":
     inline = len(labelled.labels) <= 3 and all(len(text) <= 14 and text.isprintable() for text in texts)
     box = {"boxstyle": "round,pad=0.15", "facecolor": "#fff8dc", "edgecolor": "#c8b878", "linewidth": 0.6}
     taken, notes = np.array([complex(*text.get_position()) for text in axes.texts]), []
-    along = np.linspace(0.2, 0.8, 13)
-    for (cause, _, effect), arrow, text in zip(labelled.edges, arrows, texts, strict=True):
+    along = np.linspace(0, 1, 41)
+    controls = np.reshape([np.asarray(arrow.get_path().vertices)[:3] @ [1, 1j] for arrow in arrows], (-1, 3, 1))
+    start, bend, end = controls.swapaxes(0, 1)
+    curves = (1 - along) ** 2 * start + 2 * along * (1 - along) * bend + along**2 * end
+    for at, ((cause, _, effect), text) in enumerate(zip(labelled.edges, texts, strict=True)):
         if text:
-            start, bend, end = np.asarray(arrow.get_path().vertices)[:3] @ [1, 1j]
-            points = (1 - along) ** 2 * start + 2 * along * (1 - along) * bend + along**2 * end
-            # As near the middle as is clear of the nodes and of the other labels.
-            room = np.minimum(abs(points[:, None] - taken).min(1), 0.7)
-            place = points[(room - 0.1 * abs(along - 0.5)).argmax()]
+            # As near the middle as is clear of the nodes, the other labels and the other edges.
+            points = curves[at, 8:-8, None]
+            room = abs(points - taken).min(1, initial=0.7)
+            room += abs(points - np.delete(curves, at, 0).ravel()).min(1, initial=0.25)
+            place = points[(room - 0.1 * abs(along[8:-8] - 0.5)).argmax(), 0]
             note = f"{cause} → {effect}: " + " or ".join(text.split("\n"))
             notes.append(f"{len(notes) + 1}  {printable(note, 90)}")
             shown = text if inline else str(len(notes))

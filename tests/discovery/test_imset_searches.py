@@ -73,13 +73,16 @@ def test_the_integer_program_equals_exact(seed):
     assert found.graph == exact.graph
 
 
-def test_lazy_cuts_alone_reach_the_optimum(monkeypatch):
+@pytest.mark.parametrize(("stage", "most"), [("branching", 10**6), ("subsets", 0)])
+def test_each_later_stage_alone_reaches_the_optimum(stage, most, monkeypatch):
     """Without the relaxation and the local search, which usually find it first."""
+    monkeypatch.setattr(imset_program, "_MOST_FOR_BRANCHING", most)
     monkeypatch.setattr(imset_program.Program, "_relax", lambda self: None)
     monkeypatch.setattr(imset_families.Families, "_relocate", lambda *_: False)
     for seed in range(4):
-        data = problem(6, 2.5, seed)
-        assert_allclose(jgscm.discover(data, ImsetLP()).score, jgscm.discover(data, Exact()).score, rtol=1e-10)
+        found, exact = (jgscm.discover(problem(6, 2.5, seed), method) for method in (ImsetLP(), Exact()))
+        assert found.optimal and found.stage == stage
+        assert_allclose(found.score, exact.score, rtol=1e-10)
 
 
 def test_the_gap_of_an_early_stop_covers_the_optimum():
