@@ -51,7 +51,8 @@ def dose_response(
 ) -> "Figure":
     """Each variable's median against the dose, with a band from 5% to 95% of the draws that give it a value.
 
-    A cross on the axis marks each dose at which some draw is not `SOLVED`.
+    A cross on the axis marks each dose at which some draw is not `SOLVED`. A panel is shaded red where draws give its
+    variable no value, the darker the more of them do.
 
     Args:
         solution: A `Solution` whose first batch axis runs over the doses.
@@ -63,19 +64,30 @@ def dose_response(
     groups = grouped(solution, "Solution", variables, ())
     if solution.status.shape[:1] != doses.shape:
         raise ValueError(f"Got {len(doses)} doses for the first axis of a batch of shape {solution.status.shape}.")
-    figure, panels = grid(groups)
     unsolved = doses[(groups[0].status != Status.SOLVED).reshape(len(doses), -1).any(axis=1)]
+    figure, panels = grid(groups, ["×: not all solved; shaded: draws with no value"] * bool(unsolved.size))
     order, doses = np.argsort(doses), np.sort(doses)
     for name, axes in panels.items():
-        low, median, high = _bands(groups[0].columns[name].reshape(len(doses), -1))[order].T
+        draws = groups[0].columns[name].reshape(len(doses), -1)[order]
+        low, median, high = _bands(draws).T
         if spans_decades(doses) and np.median(doses) < doses[-1] / 5:
             make_logarithmic(axes, "x", doses)
         axes.fill_between(doses, low, high, color=colours(1)[0], alpha=0.25, linewidth=0)
         axes.plot(doses, median, color=colours(1)[0], marker=".", markersize=4)
         _finish(axes, label)
+        _shade(axes, doses, np.isnan(draws).mean(axis=1))
         if unsolved.size:
             axes.plot(unsolved, 0 * unsolved, "rx", transform=axes.get_xaxis_transform(), clip_on=False)
     return figure
+
+
+def _shade(axes: "Axes", doses: np.ndarray, missing: np.ndarray) -> None:
+    """Each dose stands for the stretch up to halfway to its neighbours."""
+    scale = axes.xaxis.get_transform()
+    places = scale.transform(doses)
+    edges = scale.inverted().transform(np.concatenate([places[:1], (places[1:] + places[:-1]) / 2, places[-1:]]))
+    for at in np.flatnonzero(missing):
+        axes.axvspan(edges[at], edges[at + 1], color="red", alpha=0.04 + 0.26 * missing[at], linewidth=0, zorder=0)
 
 
 def _bands(draws: np.ndarray) -> np.ndarray:

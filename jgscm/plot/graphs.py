@@ -26,9 +26,10 @@ def graph(subject: Any, title: str | None = None) -> "Figure":
         subject: A `Graph` or a `ColoredDAG`, of up to 200 nodes.
         title: Written above the picture.
     """
-    from matplotlib.figure import Figure
     from matplotlib.patches import Circle, FancyArrowPatch
     from matplotlib.path import Path
+
+    from jgscm.plot.picture import Picture
 
     coloring = getattr(subject, "coloring", None)
     shown = coloring.graph if coloring else subject
@@ -42,7 +43,7 @@ def graph(subject: Any, title: str | None = None) -> "Figure":
     ring = max(1.2, 3.6 * _RADIUS * len(order) / (2 * np.pi))
     places = {shown.nodes[i]: ring * 1j * np.exp(-2j * np.pi * k / len(order)) for k, i in enumerate(order)}
     reach = ring + 2 * _RADIUS
-    figure = Figure(figsize=(2 * reach, 2 * reach), dpi=min(100, 2000 / reach))
+    figure = Picture(figsize=(2 * reach, 2 * reach), dpi=min(100, 2000 / reach))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()
     if title:
@@ -50,18 +51,32 @@ def graph(subject: Any, title: str | None = None) -> "Figure":
     for name, place in places.items():
         center = place.real, place.imag
         axes.add_patch(Circle(center, _RADIUS, facecolor="white", edgecolor=inks.get(name, _GREY), linewidth=1.5))
-        axes.text(*center, textwrap.fill(printable(name, 40), 11), ha="center", va="center", fontsize=9, **PLAIN)
+        lines = textwrap.wrap(printable(name, 40), 14) or [""]
+        size = min(9, 84 / np.hypot(max(1, *map(len, lines)), 1.8 * len(lines)))  # its diagonal fits in the circle
+        axes.text(*center, "\n".join(lines), ha="center", va="center", fontsize=size, **PLAIN)
+    centres = np.array(list(places.values()))
     for a, symbol, b in shown.edges:
-        # Bent towards the centre, an edge clears the nodes that lie between its ends.
-        neighbours = abs(places[a] - places[b]) < 1.01 * 2 * ring * np.sin(np.pi / len(order))
-        bend = (places[a] + places[b]) / 2 * (1 if neighbours else 1 - _RADIUS / ring)
-        points = [place + _RADIUS * (bend - place) / abs(bend - place) for place in (places[a], places[b])]
-        ends = [(point.real, point.imag) for point in points]
+        start, bend, end = _curve(places[a], places[b], centres)
+        ends = [(point.real, point.imag) for point in (start, end)]
         path = Path([ends[0], (bend.real, bend.imag), ends[1]], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
         first, second = ENDS[symbol]
         style = "<|" * (first == Mark.ARROW) + "-" + "|>" * (second == Mark.ARROW)
         ink = inks.get((a, b), _GREY)
         axes.add_patch(FancyArrowPatch(path=path, arrowstyle=style, mutation_scale=14, color=ink, linewidth=1.3))
-        for end in (end for end, mark in zip(ends, (first, second), strict=True) if mark == Mark.CIRCLE):
-            axes.add_patch(Circle(end, 0.05, facecolor="white", edgecolor=ink, zorder=3))
+        for tip in (tip for tip, mark in zip(ends, (first, second), strict=True) if mark == Mark.CIRCLE):
+            axes.add_patch(Circle(tip, 0.05, facecolor="white", edgecolor=ink, zorder=3))
     return figure
+
+
+def _curve(a: complex, b: complex, centres: np.ndarray) -> tuple[complex, complex, complex]:
+    """The control points of an edge, bent towards the ring's centre just so far that it clears the other nodes."""
+    others = centres[(centres != a) & (centres != b)]
+    along = np.linspace(0, 1, int(3 * abs(a - b) / _RADIUS))[:, None]
+    pull = 0.0
+    while True:
+        bend = (a + b) / 2 * (1 - pull / abs(a))
+        start, end = (place + _RADIUS * (bend - place) / abs(bend - place) for place in (a, b))
+        points = (1 - along) ** 2 * start + 2 * along * (1 - along) * bend + along**2 * end
+        if pull >= abs(a) or (abs(points - others) > 1.35 * _RADIUS).all():
+            return start, bend, end
+        pull = 1.5 * pull + _RADIUS

@@ -28,11 +28,12 @@ def colours(count: int) -> list[Any]:
     return list(colormaps["viridis"](np.linspace(0, 0.9, count)))
 
 
-def grid(groups: Sequence[Group]) -> tuple["Figure", dict[str, "Axes"]]:
+def grid(groups: Sequence[Group], remarks: Sequence[str] = ()) -> tuple["Figure", dict[str, "Axes"]]:
     """A figure with the groups' verdicts on top, and its panels by the name of their column."""
-    from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
     from matplotlib.patches import Patch
+
+    from jgscm.plot.picture import Picture
 
     names = list(dict.fromkeys(name for group in groups for name in group.columns))
     count, listed = min(len(names), _MOST_PANELS), min(len(groups), _MOST_CAPTIONS)
@@ -42,15 +43,16 @@ def grid(groups: Sequence[Group]) -> tuple["Figure", dict[str, "Axes"]]:
     captions, palette = [groups[at].caption for at in picked], colours(len(groups))
     notes = [f"the first {count} of {len(names):,} variables"] * (count < len(names))
     notes += [f"{listed} of {len(groups):,} colours listed"] * (listed < len(groups))
-    width = max(3.2 * across, 4.8, 1 + 0.09 * max(map(len, captions)))
-    height = 2.3 * down + 0.22 * (listed + bool(notes)) + 0.3
-    figure = Figure((width, height), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.07))
+    title = "; ".join([*notes, *remarks])
+    width = max(3.2 * across, 4.8, 1 + 0.09 * max(map(len, [*captions, title])))
+    height = 2.3 * down + 0.22 * (listed + bool(title)) + 0.3
+    figure = Picture((width, height), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.07))
     legend = figure.legend(
         [Patch(color=palette[at]) for at in picked],
         [" "] * listed,
         loc="outside upper left",
         frameon=False,
-        title="; ".join(notes),
+        title=title,
         alignment="left",
     )
     # Set afterwards, since a legend drops labels that start with an underscore.

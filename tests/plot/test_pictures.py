@@ -70,7 +70,11 @@ def test_doses_are_kept_apart():
     doses = solution(status=[[0] * 3, [0, 0, 4], [3] * 3], x=[[4.0, 5, 6], [1, 1, np.nan], [np.nan] * 3])
     figure = jgscm.plot.equilibria(doses, rows=["a", "b", "c"])
     assert captions(figure) == ["a: 3 SOLVED", "b: 2 SOLVED, 1 OSCILLATES", "c: 3 DIVERGES"]
-    median, crosses = rendered(jgscm.plot.dose_response(doses, [2, 1, 3]))["x"].lines
+    panel = rendered(jgscm.plot.dose_response(doses, [2, 1, 3]))["x"]
+    median, crosses = panel.lines
+    some, every = panel.patches
+    assert [(shade.get_x(), shade.get_width()) for shade in (some, every)] == [(1, 0.5), (2.5, 0.5)]
+    assert some.get_alpha() < every.get_alpha()
     assert_allclose(median.get_xydata(), [[1, 1], [2, 5], [3, np.nan]])
     assert_allclose(crosses.get_xdata(), [1, 3])
     with pytest.raises(ValueError, match="2 doses"):
