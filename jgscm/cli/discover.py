@@ -11,12 +11,9 @@ from typer import Argument, Option
 import jgscm
 from jgscm.cli import options, table_options
 from jgscm.cli.files import PICTURES, check_destination
+from jgscm.cli.table_options import METHODS
 from jgscm.cli.terminal import progress, tell
 
-METHODS = (
-    "OrderSearch", "BOSS", "GRaSP", "Exact", "GES", "GIES", "PC", "GreedySP", "IGSP", "FCI", "IFCI", "LiNGAM",
-    "EqualVariance", "GECS", "CStreeSearch", "ImsetLP", "GreedyCIM", "SkeletalGreedyCIM", "QIGTreeLearn",
-)  # fmt: skip
 _GRAPHS = (".json", ".dot", ".csv")
 
 Names = list[str] | None
@@ -97,7 +94,7 @@ def discover(
                 data,
                 columns=only and table_options.names(only),
                 drop=table_options.names(drop or ()),
-                drop_missing=drop_missing,
+                drop_missing=drop_missing and not numeric,
                 categorical=categorical,
                 condition=condition,
                 targets=_targets(targets or []),
@@ -107,7 +104,7 @@ def discover(
                 encoding=encoding,
                 sheet=sheet,
             )
-            dataset = Dataset.of(_measurements(tables) if numeric else tables)
+            dataset = Dataset.of(_measurements(tables, drop_missing) if numeric else tables)
         if soft and all(setting.targets == () for setting in dataset.settings):
             raise ValueError("--soft needs interventions. Give them with --targets or --condition.")
         found = jgscm.discover(dataset, search)  # which shows its own progress
@@ -145,10 +142,25 @@ def _targets(texts: list[str]) -> dict[str, list[str] | None]:
     return targets
 
 
-def _measurements(settings: list[Any]) -> list[Any]:
-    """The settings with their numbers as doubles, and without their other columns."""
+def _measurements(settings: list[Any], drop_missing: bool) -> list[Any]:
+    """The settings with their numbers as doubles, and without their other columns, whose gaps must cost no rows."""
+    import pandas as pd
+
     words = {name for x in settings for name in x.table.names if x.table[name].dtype.kind not in "iuf"}
+    for name in sorted(words):
+        # A stray word among whole numbers must not take their column away unnoticed.
+        cells = pd.concat([x.table[name] for x in settings if name in x.table.names]).dropna().astype(str)
+        is_number = cells.str.fullmatch(r"[-+]?[\d.,]*\d")
+        if 0.5 < is_number.mean() < 1:
+            raise ValueError(
+                f"Column {name!r} has {cells[~is_number].iloc[0]!r} among numbers. Mend it, or use --drop."
+            )
     if words:
         tell(f"Left out, since they hold no numbers: {reprlib.repr(sorted(words))[1:-1]}.")
-    tables = ({name: x.table[name].astype(float) for name in x.table.names if name not in words} for x in settings)
-    return [jgscm.Setting(table, x.targets, x.kind) for table, x in zip(tables, settings, strict=True)]
+    kept = []
+    for setting in settings:
+        frame = pd.DataFrame({name: setting.table[name] for name in setting.table.names if name not in words})
+        kept.append(
+            jgscm.Setting((frame.dropna() if drop_missing else frame).astype(float), setting.targets, setting.kind)
+        )
+    return kept

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import jgscm
 from jgscm.cli import options, table_options
 from jgscm.cli.computing import computing
-from jgscm.cli.files import TABLES, check_destination, replacing
+from jgscm.cli.files import PICTURES, TABLES, check_destination, replacing
 from jgscm.cli.terminal import Exit, print_json, print_lines
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def fit(
             "-o", "--output", metavar="FILE", help="Write the estimates as .parquet, .csv, or .json for jgscm.load."
         ),
     ] = None,
+    plot: options.Plot = None,
     as_json: options.Json = False,
 ) -> int:
     """Estimate parameters from measured equilibria.
@@ -73,6 +74,7 @@ def fit(
         )
     for source in (model, *(data or ())):
         check_destination(output, (*TABLES, ".json"), source)
+        check_destination(plot, PICTURES, source)
     settings: dict[str, Any] = {"key": seed} | ({} if starts is None else {"starts": starts})
     with computing(model, None, None) as step:
         facts: dict[str, float] = {}
@@ -87,6 +89,11 @@ def fit(
             found = _fit_tables(model, data or [], layout, free, set_, bounds or [], settings, step)
         if output:
             _save(found, output)
+        if plot:
+            from jgscm.cli.fit_picture import estimates
+
+            with replacing(plot) as scratch:
+                estimates(found.to_pandas()).savefig(scratch, dpi=120)
     facts["negative log-likelihood"] = -found.log_likelihood
     if as_json:
         print_json(_document(found, facts))

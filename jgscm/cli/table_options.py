@@ -15,6 +15,11 @@ Decimal = Annotated[Literal[".", ","] | None, Option("--decimal", help="The deci
 Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="Of a text table, such as cp1252 or utf-16.")]
 Sheet = Annotated[str | None, Option("--sheet", metavar="NAME", help="The sheet of a workbook that has several.")]
 
+METHODS = (
+    "OrderSearch", "BOSS", "GRaSP", "Exact", "GES", "GIES", "PC", "GreedySP", "IGSP", "FCI", "IFCI", "LiNGAM",
+    "EqualVariance", "GECS", "CStreeSearch", "ImsetLP", "GreedyCIM", "SkeletalGreedyCIM", "QIGTreeLearn",
+)  # fmt: skip
+
 _ADVICE = {
     "`columns`": "--only",
     "as with frame.dropna()": "as with --drop-missing",
@@ -32,7 +37,8 @@ def names(texts: Iterable[str]) -> list[str]:
 
 
 def in_command_words(message: str) -> str:
-    """The library's advice about tables, with options in place of Python."""
+    """The library's advice about tables and methods, with options in place of Python."""
     for python, command in _ADVICE.items():
         message = message.replace(python, command)
+    message = re.sub(rf"\b({'|'.join(METHODS)})\(\)", r"--method \1", message)
     return re.sub("`(header|decimal|encoding|sheet|drop|condition|targets|penalty|alpha)`", r"--\1", message)

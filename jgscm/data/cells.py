@@ -80,8 +80,10 @@ def _decimal(column: _Column, shown: set[str], separator: str | None) -> str:
 
 
 def _numbers(column: _Column, decimal: str) -> pd.Series:
-    cells = column.cells.str.replace(f"[{_OTHER[decimal]}{_SPACES}]", "", regex=True)
-    cells = cells.str.replace("−", "-").str.replace(",", ".")
+    cells = column.cells
+    if decimal == "," or cells.str.contains(f"[,−{_SPACES}]").any():
+        cells = cells.str.replace(f"[{_OTHER[decimal]}{_SPACES}]", "", regex=True)
+        cells = cells.str.replace("−", "-").str.replace(",", ".")
     return pd.Series(np.asarray(pa.array(cells).cast(pa.float64())), cells.index).reindex(column.text.index)
 
 

@@ -7,7 +7,6 @@ import dataclasses
 import gzip
 import io
 import itertools
-import re
 import warnings
 import zipfile
 import zlib
@@ -51,12 +50,10 @@ def read_text(path: Path, encoding: str) -> Sheet:
         ) from None
     if "\0" in text:
         raise ValueError(f"it is not {encoding} text. Save it as CSV in UTF-8, or give its `encoding`")
-    separator = _separator(list(itertools.islice(_lines(text), HEAD)))
-    return Sheet(_filled(_split(_lines(text), separator)), separator)
-
-
-def _lines(text: str) -> Iterator[str]:
-    return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # a StringIO takes four times the memory
+    head = list(itertools.islice(lines, HEAD))
+    separator = _separator(head)
+    return Sheet(_filled(_split(itertools.chain(head, lines), separator)), separator)
 
 
 def _separator(lines: list[str]) -> str:

@@ -38,13 +38,13 @@ def read_discovery(document: Document) -> Any:
 
 
 def write_bounded_discovery(found: Any) -> Document:
-    return write_discovery(found) | {"gap": write_numbers(found.gap)}
+    return write_discovery(found) | {"gap": write_numbers(found.gap), "stage": found.stage}
 
 
 def read_bounded_discovery(document: Document) -> Any:
     from jgscm.discovery.imset_lp import BoundedDiscovery
 
-    return BoundedDiscovery(**_discovery_fields(document), gap=read_numbers(document["gap"]))
+    return BoundedDiscovery(**_discovery_fields(document), gap=read_numbers(document["gap"]), stage=document["stage"])
 
 
 def write_cstree_discovery(found: Any) -> Document:

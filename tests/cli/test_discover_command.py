@@ -21,9 +21,10 @@ def edges(outcome):
 
 
 def test_a_spreadsheet_export_gives_the_graph_in_every_form(run):
-    Path("data.csv").write_text("Trial 3\n\n" + collider().assign(note="ok").to_csv(sep=";", decimal=","))
-    outcome = run("discover data.csv --numeric -o graph.json --plot graph.png")
+    Path("data.csv").write_text("Trial 3\n\n" + collider().assign(note=["ok", None] * 250).to_csv(sep=";", decimal=","))
+    outcome = run("discover data.csv --numeric --drop-missing -o graph.json --plot graph.png")
     assert outcome.out.splitlines()[1:] == ["  a --> c", "  =b --> c", "  c --> d"] and "'note'" in outcome.err
+    assert "on 500 rows" in outcome.out
     truth = jgscm.DAG([("a", "c"), ("=b", "c"), ("c", "d")])
     assert jgscm.load("graph.json").graph == truth and Path("graph.png").read_bytes().startswith(b"\x89PNG")
     for suffix in ("csv", "dot"):
@@ -61,6 +62,8 @@ def test_every_method_is_offered():
         ("", "x,y\n0.5,\n1.5,2.5\n", "--drop-missing"),
         ("", "x,y\n0.5,a\n1.5,b\n", "Keep the numbers with --numeric"),
         ("", "x,y\n0,1\n1,1\n1,0\n", "with --numeric or --categorical"),
+        ("--numeric", "x,y\n0.5,1\n1.5,2\n2.5,?!\n", "'y' has '?!' among numbers"),
+        ("--method pc", "x,y,y\n0.5,1,0\n1.5,2,1\n", "Use --method IGSP"),
         ("--drop z", "x,y\n0.5,1\n", "no column 'z'"),
         ("--soft", "x,y\n0.5,1\n", "--soft needs interventions"),
     ],

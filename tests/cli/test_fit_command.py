@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import jgscm
 from tests import petab_problem
 
 # From k = 6, d = 3 and c = 2, with replicates that cancel. The held X is recorded, but is no measurement.
@@ -19,7 +20,8 @@ DATA = """do(X),set(d),X,Y,note
 
 def test_tables_with_doses_changes_and_gaps(run):
     Path("data.csv").write_text("Plate 1\n\n" + DATA.replace(",", ";").replace(".", ","))
-    outcome = run("fit chain.ant data.csv --free k,c --bounds c=0.1: --json -o estimates.csv")
+    outcome = run("fit chain.ant data.csv --free k,c --bounds c=0.1: --json -o estimates.csv --plot fit.svg")
+    assert "<!-- k -->" in Path("fit.svg").read_text()
     assert outcome.code == 0 and "nothing named 'note'" in outcome.err
     found = outcome.json
     assert_allclose([found["parameters"][name]["estimate"] for name in "kc"], [6, 2], rtol=1e-6)
@@ -29,7 +31,8 @@ def test_tables_with_doses_changes_and_gaps(run):
 
 def test_a_petab_problem(run, tmp_path):
     petab_problem.write(tmp_path)
-    outcome = run("fit problem.yaml --starts 4")
+    outcome = run("fit problem.yaml --starts 4 -o fit.json")
+    assert "sigma" in jgscm.load("fit.json").to_pandas().index
     nominal, best = (float(line.split(": ")[1]) for line in outcome.out.splitlines()[:2])
     assert outcome.code == 0 and best < nominal and "\nNegative log-likelihood: " in outcome.out
     assert "sigma" in outcome.out and "The data identifies every parameter." in outcome.out
