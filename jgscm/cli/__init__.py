@@ -16,7 +16,7 @@ from jgscm.cli.table_options import in_command_words
 from jgscm.cli.terminal import Exit, interruptible, tell
 
 app = typer.Typer(
-    help="Where a system settles under an intervention, and which system made the data.\n\n\b\nExamples:\n"
+    help="Where a system settles under an intervention, and which system made the data.\n\n\b\nExample:\n"
     "  jgscm sample model.xml --do S=1.5 --vary 0.2 -n 1000000 -o draws.parquet\n  jgscm discover data.csv",
     add_completion=False,
     rich_markup_mode=None,

@@ -58,7 +58,7 @@ def read_table(
         header: The line of the names, counting from 1.
         decimal: The decimal mark.
         encoding: Of a text file.
-        sheet: The name of a workbook's sheet, if several are filled.
+        sheet: The name of a workbook's sheet, if several hold tables.
 
     Returns:
         A pandas data frame. For a list of files, with `condition` or `targets`, and for Benchpress's layout, a list of

@@ -117,14 +117,19 @@ def _chosen(book: Any, name: str | None) -> Any:
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some programs state a wrong size, which would cut rows off
     if name is None:
-        shown = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-        found = [sheet for sheet in shown if any(set(row) - {None} for row in sheet.iter_rows(values_only=True))]
-        found = found or book.worksheets[:1]
+        shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        # A sheet of notes has one column, and gives way to a table.
+        found = [x for x in shown if _has_rows(x, 2)] or [x for x in shown if _has_rows(x, 1)] or book.worksheets[:1]
     else:
         found = [sheet for sheet in book.worksheets if sheet.title == name]
     if len(found) != 1:
         raise ValueError(f"its sheets are {', '.join(map(repr, book.sheetnames))}. Choose one with `sheet`")
     return found[0]
+
+
+def _has_rows(sheet: Any, width: int) -> bool:
+    rows = itertools.islice(sheet.iter_rows(values_only=True), HEAD)
+    return sum(len(row) - row.count(None) >= width for row in rows) > 1
 
 
 def _text(value: Any) -> str:

@@ -78,7 +78,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         document = json.loads(Path(path).read_bytes())
         if not isinstance(document, dict) or document.get("format") != "jgscm":
             raise ValueError("it was not written by jgscm.save")
-        if document["version"] not in range(1, VERSION + 1):
+        if int(document["version"]) not in range(1, VERSION + 1):
             raise ValueError(f"it has format version {document['version']!r}, and this reads {VERSION}. Upgrade jgscm")
         return _read(document)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:

@@ -66,9 +66,12 @@ def test_a_workbook_with_two_sheets_and_numbers_typed_as_text(tmp_path):
     for row in (["Title"], ["x", "y"], [1.234, "1,5"], [2.345]):
         sheet.append(row)
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(ValueError, match="'Sheet', 'data'"):
-        read_table(tmp_path / "a.xlsx")
     expected = pd.DataFrame({"x": [1.234, 2.345], "y": [1.5, np.nan]})
+    assert_frame_equal(read_table(tmp_path / "a.xlsx"), expected)
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(ValueError, match="'data', 'data Copy'"):
+        read_table(tmp_path / "a.xlsx")
     assert_frame_equal(read_table(tmp_path / "a.xlsx", sheet="data"), expected)
 
 
