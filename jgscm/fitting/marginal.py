@@ -40,9 +40,11 @@ class Nodes(NamedTuple):
             return cls(np.broadcast_to(points[grid], (rows, *grid.shape)), (weights / weights.sum())[grid].prod(axis=1))
         from scipy.special import ndtri
 
-        half = (count + 1) // 2
+        half = max((count + 1) // 2, 2 * size)
         strata = generator.permuted(np.broadcast_to(np.arange(half)[:, None], (rows, half, size)), axis=1)
         normals = ndtri((strata + generator.uniform(1e-9, 1 - 1e-9, strata.shape)) / half)
+        # With mirror images and exact second moments, the rule is exact for cubics.
+        normals = np.linalg.solve(np.linalg.cholesky(gram(normals) / half), normals.mT).mT
         return cls(np.concatenate([normals, -normals], axis=1), np.full(2 * half, 0.5 / half))
 
 

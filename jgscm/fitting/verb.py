@@ -50,7 +50,7 @@ def fit(
             those that start positive, if they cannot be negative or the model's variables are amounts.
         starts: The number of starts, all but one of them random. The default is 16, and fewer for costly problems.
         key: A JAX key or a whole number, for the random starts. The default is 0.
-        nodes: At most about how many points the integral over a row's unseen values takes. The default is 25.
+        nodes: About how many points the integral over a row's unseen values takes. The default is 25.
         max_steps: The steps that each stage of the search may take: 500 by default, and 5,000 with optax.
         progress: A function that is told of each step, or False. By default a long fit reports to stderr.
         options: How hard `solve` tries. By default a trial point gets 2,000 steps, and more only if the fit fails.

@@ -107,8 +107,8 @@ def test_three_unseen_values_and_the_parameters_of_one():
     y = np.random.default_rng(6).gamma(12.0, 0.5, 50)
     best, errors, value = maximum(lambda p: jax.scipy.stats.gamma.logpdf(y, p[0] + 6, scale=0.5).sum(), [5])
     found = jgscm.fit(parts, {"Y": y}, ["A.concentration"], starts=1, nodes=8)
-    assert_allclose(found.log_likelihood, value, atol=0.3)
-    assert_allclose(found.estimates["A.concentration"], best[0], atol=0.2 * errors[0])
+    assert_allclose(found.log_likelihood, value, atol=0.15)
+    assert_allclose(found.estimates["A.concentration"], best[0], atol=0.05 * errors[0])
     assert_allclose(found.standard_errors["A.concentration"], errors[0], rtol=0.05)
 
 
