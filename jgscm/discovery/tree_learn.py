@@ -32,7 +32,7 @@ class QIGTreeLearn(ScoreMethod):
 
     Args:
         solver: "dynamic" is the dynamic program. "linear" is the linear program over the facets of the tree's imset
-            polytope, which finds the same optimum more slowly.
+            polytope, which finds the same optimum.
         spanning: Keeps all edges of the tree. By default those that lower the score are dropped.
         max_parents: The most parents of a variable. Without it a variable can have 18 neighbours.
     """
