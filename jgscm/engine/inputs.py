@@ -63,7 +63,7 @@ class Inputs:
 
     Attributes:
         fixed: Numbers and arrays, each with as many batch axes as `batch`, some of length one.
-        passed: The names of the exogenous values that the call itself gave.
+        passed: The names of the exogenous values that the call itself gave, with the `fingerprint` of the model's own.
         laws: The arrays of the distributions, as `layout.sampler` takes them.
         is_traced: Whether a caller's `jit`, `vmap` or derivative reaches any of the numbers.
     """
@@ -73,9 +73,11 @@ class Inputs:
     ) -> None:
         if not isinstance(model, Model):
             raise TypeError(f"`{verb}` takes a model, such as a jgscm.ODE or jgscm.GSCM, but got {model!r}.")
-        model = model if exogenous is None else model.with_exogenous(exogenous)
+        before, model = model, model if exogenous is None else model.with_exogenous(exogenous)
         signature, self.model, self.key = model.signature, model, key
-        self.passed = frozenset(signature.aliases.get(n, n) for n, _ in split_joint_laws(exogenous or {}))
+        passed = [signature.aliases.get(name, name) for name, _ in split_joint_laws(exogenous or {})]
+        own = dict(zip(signature.exogenous_domains, before._exogenous, strict=True)) if passed else {}
+        self.passed = frozenset((name, fingerprint(own[name])) for name in passed)
         domains = signature.exogenous_domains | signature.variable_domains
         stated = dict(zip(signature.exogenous_domains, model._exogenous, strict=True)) | model.interventions
         # Most inputs of a large model are plain numbers, which need no checks.
@@ -91,9 +93,10 @@ class Inputs:
         read = [entry.name for entry in self.system.inputs]
         if count is None and (missing := [str(name) for name in read if name in random]):
             have = "has a distribution" if len(missing) == 1 else "have distributions"
+            drawing = "simulate(..., key=key, n=n)" if verb == "simulate" else "jgscm.sample(model, key, n)"
             raise ValueError(
                 f"`{verb}` needs numbers, but {listing(missing)} {have}. Give values, as in "
-                f"{verb}(..., {{{missing[0]!r}: 1.0}}), or draw them with jgscm.sample(model, key, n)."
+                f"{verb}(..., {{{missing[0]!r}: 1.0}}), or draw them with {drawing}."
             )
         if count is None:
             batches, random = {name: batches[name] for name in given}, {}
@@ -140,6 +143,11 @@ class Inputs:
         """Where each variable starts among the system's values, and its shape."""
         domains = self.model.signature.variable_domains
         return tuple((self.system.starts[name], domains[name].shape) for name in names)
+
+
+def fingerprint(value: Any) -> bytes | None:
+    """Equal for equal concrete numbers."""
+    return value.tobytes() if isinstance(value, np.ndarray | np.generic) else None
 
 
 def chosen_outputs(signature: Signature, outputs: Iterable[str] | None) -> tuple[str, ...]:

@@ -94,8 +94,8 @@ class Solution(Result):
 
     stable: jax.Array | None
     """For an ODE, whether the draw is solved and no small deviation from its limit grows, to first order."""
-    passed: frozenset[str] = eqx.field(static=True, default=frozenset())
-    """The names of the exogenous values that were passed to `solve`."""
+    passed: frozenset[tuple[str, bytes | None]] = eqx.field(static=True, default=frozenset())
+    """The names of the exogenous values that were passed to `solve`, each with a trace of the model's own."""
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each draw, the last batch axis varying fastest, and a column for each variable."""

@@ -99,7 +99,8 @@ def _masked(model: ODE, settings: list[dict[str, Any]]) -> ODE:
     for name in (name for name in model.variables if any(name in doses for doses in settings)):
         present = [doses[name] for doses in settings if name in doses]
         xp, shape = jnp if any(map(is_traced, present)) else np, model.shape(name)
-        stacked = xp.stack([xp.broadcast_to(doses.get(name, present[0]), shape) for doses in settings])
+        spare = model.signature.variable_domains[name].example
+        stacked = xp.stack([xp.broadcast_to(doses.get(name, spare), shape) for doses in settings])
         is_held = np.array([name in doses for doses in settings], float)
         switches[name] = is_held.reshape(-1, *axes), stacked.reshape(-1, *axes, *shape)
     return model.do_where(switches)

@@ -15,14 +15,14 @@ from jgscm.engine.course.leg import Accuracy
 from jgscm.engine.course.readouts import Readouts
 from jgscm.engine.draws import checked_count, checked_key
 from jgscm.engine.eager import as_jax, solve_eagerly
-from jgscm.engine.inputs import Inputs, Layout, chosen_outputs
+from jgscm.engine.inputs import Inputs, Layout, chosen_outputs, fingerprint
 from jgscm.engine.options import Options
 from jgscm.engine.resources import cores, sharing_cores
 from jgscm.engine.results import Solution, Trajectories
 from jgscm.engine.rows import roundings_of
 from jgscm.engine.sharding import call_sharded
 from jgscm.engine.stage import built_once, is_native
-from jgscm.model.base import push_name
+from jgscm.model.base import initial_name, push_name
 from jgscm.model.ode import ODE
 from jgscm.model.values import Assignments, Unchecked, is_random, is_traced
 from jgscm.numerics.wide import Narrowed, call_wide
@@ -73,7 +73,7 @@ def simulate(
         raise ValueError(f"`rtol` must lie between 0 and 1, but is {rtol}.")
     if (key is None) != (n is None) or (start is not None and key is not None):
         raise ValueError("Give `key` and `n` together, or else `start`, whose draws are then used.")
-    times, ode = _checked_times(times), ode if start is None else _continuing(ode, start)
+    times, ode = _checked_times(times), ode if start is None else _continuing(ode, start, exogenous)
     inputs = Inputs(ode, exogenous, "simulate", *(() if n is None else (checked_key(key), checked_count(n))))
     names = chosen_outputs(ode.signature, outputs)
     spans = [(start, math.prod(shape)) for start, shape in inputs.columns(names)]
@@ -113,13 +113,16 @@ def _checked_times(times: Any) -> Any:
     return array
 
 
-def _continuing(ode: ODE, start: Solution) -> ODE:
+def _continuing(ode: ODE, start: Solution, exogenous: Assignments | None) -> ODE:
     if not isinstance(start, Solution):
         raise TypeError(f"`start` must be what jgscm.solve or jgscm.sample returned, but is {start!r}.")
     states = [name for name in ode.states if push_name(name) not in ode.exogenous]
     if missing := [name for name in states if name not in start.values]:
         raise ValueError(f"`start` has no value for {missing[0]!r}. Solve without `outputs`, or include it.")
-    carried = [name for name, value in ode.exogenous.items() if is_random(value) or name in start.passed]
+    if clashing := [name for name in states if initial_name(name) in (exogenous or ())]:
+        raise ValueError(f"`start` sets the initial value of {clashing[0]!r}. To change it, simulate ode.push(...).")
+    # A value that has been changed since the solve is an intervention, and stands.
+    carried = [n for n, value in ode.exogenous.items() if is_random(value) or (n, fingerprint(value)) in start.passed]
     ode = ode.with_exogenous({name: Unchecked(start.exogenous[name]) for name in carried if name in start.exogenous})
     return ode.push({name: Unchecked(start.values[name]) for name in states})
 

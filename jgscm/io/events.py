@@ -1,7 +1,9 @@
 """The events of an SBML model."""
 
+from collections.abc import Callable
 from typing import Any
 
+from jgscm.io.expression import Node, as_condition, as_number
 from jgscm.io.formula import Formula
 from jgscm.io.kinetics import Kinetics
 from jgscm.io.source import Source
@@ -11,9 +13,9 @@ from jgscm.model.events import Event
 def events(model: Any, kinetics: Kinetics, source: Source) -> dict[str, Event]:
     """The events that can have an effect, by id or else by their place in the file."""
 
-    def formula(element: Any) -> Formula | None:
+    def formula(element: Any, kind: Callable[[Node], Node] = as_number) -> Formula | None:
         if element is None or element.isSetMath():
-            return None if element is None else Formula.of(kinetics.formula(element))
+            return None if element is None else Formula.of(kind(kinetics.formula(element)))
         # From level 3 version 2 on, an element may lack its formula, and then has no effect.
         if (model.getLevel(), model.getVersion()) < (3, 2):
             source.fail(element, "has no formula that can be read.")
@@ -21,7 +23,7 @@ def events(model: Any, kinetics: Kinetics, source: Source) -> dict[str, Event]:
 
     found = {}
     for place, event in enumerate(model.getListOfEvents(), 1):
-        trigger, assignments = formula(event.getTrigger()), {}
+        trigger, assignments = formula(event.getTrigger(), as_condition), {}
         for assignment in event.getListOfEventAssignments():
             name = assignment.getVariable()
             target = kinetics.quantities.get(name)

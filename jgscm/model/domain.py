@@ -40,6 +40,12 @@ class Domain:
             return (value >= self.lower) & (value <= self.upper) & (abs(value) < math.inf)
         return (value > self.lower) & (value < self.upper)
 
+    @property
+    def example(self) -> float:
+        """Some number in the domain."""
+        lower = self.lower if self.lower > -math.inf else min(self.upper, 2.0) - 2
+        return (lower + min(self.upper, lower + 2 + abs(lower))) / 2
+
     def __repr__(self) -> str:
         left = "[" if self.closed and math.isfinite(self.lower) else "("
         right = "]" if self.closed and math.isfinite(self.upper) else ")"

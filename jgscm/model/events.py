@@ -63,6 +63,8 @@ class Event(eqx.Module):
         values_from_trigger: bool = True,
         amounts: Iterable[str] = (),
     ) -> None:
+        if isinstance(delay, numbers.Real) and not delay >= 0:  # pyright: ignore[reportOperatorIssue]
+            raise ValueError(f"An event's delay must be at least 0, but is {delay}.")
         self.trigger = Function(trigger, "An event's trigger")
         self.assignments = {name: _function(new, f"The new value of {name!r}") for name, new in assignments.items()}
         self.delay = None if delay is None else _function(delay, "An event's delay")
@@ -76,6 +78,8 @@ class Event(eqx.Module):
         def number(function: Function | None, part: str, default: float, shape: tuple[int, ...] = ()) -> jax.Array:
             role = f"The {part} of event {name!r}"
             value = default if function is None else function.evaluate(draw, role)
+            if part == "trigger" and jnp.result_type(value) != jnp.bool_:
+                raise ValueError(f"{role} must be a condition, such as `v.t >= 5`, but is a number.")
             array = real_array(jnp.where(value, 1.0, 0.0) if part == "trigger" else value, role)
             if array.shape not in (shape, ()):
                 raise ValueError(f"{role} must have shape {shape}, but has shape {array.shape}.")
@@ -91,6 +95,8 @@ class Event(eqx.Module):
 
 
 def checked_events(events: Mapping[str, Event], states: Collection[str]) -> Mapping[str, Event]:
+    if not isinstance(events, Mapping):
+        raise TypeError("`events` must map names to events, as in {'dose': jgscm.Event(...)}.")
     for name in checked_names(events, "events"):
         if not isinstance(events[name], Event):
             raise TypeError(f"Event {name!r} must be a jgscm.Event(trigger, assignments), but is {events[name]!r}.")

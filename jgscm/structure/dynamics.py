@@ -16,6 +16,7 @@ from jgscm.numerics.matrices import DenseMatrices, Matrices, SparseMatrices, eli
 from jgscm.numerics.program import Program
 from jgscm.structure.conservation import Law, conservation_laws
 from jgscm.structure.feeding import Readers
+from jgscm.structure.populations import populations
 from jgscm.structure.rounding import Rounding
 from jgscm.structure.system import System
 from jgscm.structure.timing import Timing, jumps_in, switch_of
@@ -45,7 +46,9 @@ class Dynamics(abc.ABC):
         matrices: Operations on what `assemble` returns.
         explicit: Whether every operation is a `Program`, which the native compiler needs.
         has_edges: Whether the rates can be NaN just past zero, as roots and logarithms are.
+        has_features: Whether the rates may do something within a step of which its ends give no hint.
         has_breaks: Whether the rates can jump as the state moves.
+        populations: The unknowns that can come back from any depth, and that the steps compute to full precision there.
         timing: What events and explicit time require, if there are any.
     """
 
@@ -57,6 +60,7 @@ class Dynamics(abc.ABC):
         parts, graph = system.expressions, system.expressions.graph
         self.system, self.size = system, len(parts.unknowns)
         self.laws = {law.dependent: law for law in laws}
+        self.populations = np.zeros(self.size, bool)
         self.drifts = any(law.drift is not graph.zero for law in laws)
         self.rounding = Rounding(parts)
         self._held = [held for held, _ in _holds(system)]
@@ -86,6 +90,7 @@ class Dynamics(abc.ABC):
         breaks = list(dict.fromkeys(node for node in breaks if node and node.support))
         self._breaks = Program([parts.unknowns, parts.row], [breaks, [node.args[0] for node in breaks]])
         self.has_breaks = bool(breaks)
+        self.has_features = not all(map(_is_polynomial, parts.equations))
 
     def _hoist(self, nodes: Sequence[Node], *more: Sequence[Node]) -> None:
         """Computes once per draw whatever `nodes` and the laws need that does not depend on the state."""
@@ -163,6 +168,7 @@ class SparseDynamics(Dynamics):
         slopes = {at: slope if _is_polynomial(slope) else finite_or_zero(slope) for at, slope in slopes.items()}
         ageing = [slopes.pop((i, self.size), graph.zero) for i in range(self.size)]
         terms = magnitudes(parts.equations)
+        self.populations = populations(system) & np.array([i not in self.laws for i in range(self.size)])
         self.has_edges = any(node.support and node.op in _EDGED for node in ancestors(rates))
         self.matrices = SparseMatrices(pattern, order)  # pyright: ignore[reportIncompatibleVariableOverride]
         self._hoist([*rates, *slopes.values(), *ageing, *terms, *parts.values], parts.initial)
@@ -277,7 +283,10 @@ def _holds(system: System) -> Iterator[tuple[Node, Node]]:
 
 
 def _is_polynomial(node: Node) -> bool:
-    return all(part.op in ("input", "add", "sub", "mul", "neg") for part in ancestors([node]) if part.support)
+    varying = [
+        part for part in ancestors([node]) if part.support and not (part.op == "div" and not part.args[1].support)
+    ]
+    return all(part.op in ("input", "add", "sub", "mul", "neg") for part in varying)
 
 
 def plan_dynamics(system: System) -> Dynamics:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jgscm.numerics.expressions import COMPARISONS, Node, ancestors
 from jgscm.numerics.program import Program
+from jgscm.structure.feeding import Readers
 from jgscm.structure.system import System
 
 _STAIRS = ("floor", "ceil", "rem")
@@ -30,7 +31,10 @@ class Timing:
         is_wave: Which switches only count the quarters of a wave, so that no formula jumps there.
         repeats: Which switches may change for ever as time passes, and `counts_cycles` which of these always do.
         sources: For each unknown, a bit for each unknown that decides when and how events change it.
+        stride: The share of the time so far that one step may take. A table of times shows no switches.
         jumps: Whether there are events, or rates that jump as time passes.
+        readers: Which switches read which unknowns.
+        is_schedule: Which unknowns only say when something is next due.
         pulsed: Which values may switch on and off for ever.
     """
 
@@ -42,6 +46,8 @@ class Timing:
         self.in_rates = any(node.support & clock for node in parts.equations)
         self.in_values = any(node.support & clock for node in parts.values)
         self.jumps = bool(triggers) or any(node.support & clock for node in jumps_in(parts.equations))
+        hides_time = any(node.op == "opaque" and node.support & clock for node in ancestors(parts.equations))
+        self.stride = 0.004 if hides_time else 0.3
         self.is_delayed = any(node is not graph.zero for node in delays)
         self.has_volumes = any(node.support for node in parts.events[layout.volumes])
 
@@ -58,6 +64,16 @@ class Timing:
         self.is_wave = np.array([found.get(switch, switch).op in _WAVES for switch in switches] + padding)
         self.repeats = np.array([*map(bool, cycles), *padding])
         self.counts_cycles = np.array([own == [s] for s, own in zip(switches, cycles, strict=True)] + padding)
+        states = [switch.support & ~clock for switch in switches] + [triggers[i].support & ~clock for i in self._hidden]
+        self.readers = Readers(len(parts.unknowns), states)
+        read = [*parts.equations, *(s for s in switches if not s.support & clock), *(triggers[i] for i in self._hidden)]
+        new = list(zip(parts.events[layout.values], layout.targets, strict=True))
+        self.is_schedule = np.array(
+            [
+                rate is graph.zero and not any(n.support >> i & 1 for n in [*read, *(v for v, to in new if to != i)])
+                for i, rate in enumerate(parts.equations)
+            ]
+        )
         self.pulsed = np.array([_is_pulsed(node, clock) for node in parts.values], bool)
 
         inputs = [parts.unknowns, [parts.clock], parts.row]
@@ -98,7 +114,7 @@ class Timing:
 def switch_of(node: Node) -> Node | None:
     if node.op in (*COMPARISONS, "sub", "max", "min"):
         return (node.args[0] - node.args[1]).apply("sign")
-    if node.op == "add":  # it may be the centre of a pulse
+    if node.op in ("add", "log"):  # its zero may be the centre of a pulse
         return node.apply("sign")
     if node.op == "rem":
         return (node.args[0] / node.args[1]).apply("floor")

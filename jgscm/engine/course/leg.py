@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jgscm.engine.course.events import Agenda, begun
 from jgscm.engine.course.readouts import Readouts
-from jgscm.engine.course.steps import SMALL, Stepper, growth, kept_on_side, typical_sizes
+from jgscm.engine.course.steps import SMALL, Stepper, growth, is_lost, kept_on_side
 from jgscm.engine.course.switching import Span, Switching
 from jgscm.engine.status import Status
 from jgscm.numerics.control import choose, repeat_while, when
@@ -151,15 +151,17 @@ class Leg:
         """A size for each variable, and a step to start with."""
         dynamics = self._dynamics
         rates, (slopes, diagonal) = dynamics.rates(x, given), dynamics.jacobian(x, given)
-        turnover = jnp.maximum(abs(diagonal), 1 / row[self._head - 2])
-        typical = typical_sizes(jnp.where(peak > 0, peak, abs(rates) / turnover), rates, jnp.max(turnover))
-        step = Stepper(dynamics, given, peak, jnp.zeros(len(x), bool)).first_step(rates, slopes, typical)
+        stepper = Stepper(dynamics, given, peak, jnp.zeros(len(x), bool))
+        typical = stepper.sizes_at_start(peak, rates, diagonal, 1e-9, 1 / row[self._head - 2])
+        step = stepper.first_step(rates, slopes, typical)
         return typical, jnp.minimum(step, 1e-2 * row[self._head - 2])
 
     def _step(self, state: _State, row: Array, shared: Any) -> tuple[Any, _Control]:
         dynamics, order, control, rtol = self._dynamics, self._order, state.control, self._accuracy.rtol
         sizes = jnp.maximum(control.peak, control.typical)
-        negligible = rtol * SMALL * sizes
+        given = parts(state.given, order)[0]._replace(row=row[: self._inputs], shared=shared)
+        plain = Stepper(dynamics, given, control.peak, jnp.zeros(len(sizes), bool))
+        negligible = plain.negligible(rtol * SMALL * sizes)
 
         def attempt(given: Given, point: _Point) -> tuple[Span, Step]:
             span = Switching(dynamics.timing, given, point.agenda, order).span(point.x, control.step, state.stop)
@@ -168,9 +170,8 @@ class Leg:
 
         def arrive(given: Given, point: _Point, tried: tuple[Span, Step]) -> tuple[_Point, Array, Array]:
             (span, step), x, readouts, excess = tried, point.x, point.readouts, jnp.zeros(())
-            new = x + step.change
-            new += jax.lax.stop_gradient(kept_on_side(x, new, negligible) - new)
-            arrival = Switching(dynamics.timing, given, point.agenda, order).arrive(x, new, span, step)
+            new = kept_on_side(x, x + step.change, negligible)
+            arrival = Switching(dynamics.timing, given, point.agenda, order).arrive(x, new, span, step, negligible)
             if readouts is not None:
 
                 def values(share: Any) -> Array:
@@ -187,8 +188,10 @@ class Leg:
         (span, step), x = parts(tried, order)[0], parts(state.point, order)[0].x
         size, excess = jnp.maximum(abs(x), abs(x + step.change)), jnp.zeros(())
         # Derivatives are taken along relative changes of the inputs, so they have the units of the state.
-        for point, (_, part) in zip(parts(state.point, order), parts(tried, order), strict=True):
-            allowed = rtol * jnp.maximum(size, abs(point.x + part.change)) + negligible
+        for position, (point, (_, part)) in enumerate(zip(parts(state.point, order), parts(tried, order), strict=True)):
+            allowed = rtol * jnp.maximum(size, abs(point.x + part.change)) + (
+                rtol * SMALL * sizes if position else negligible
+            )
             excess = jnp.maximum(excess, jnp.max(abs(part.error) / allowed) + 0 * jnp.sum(part.change))
         excess = jnp.where(jnp.isfinite(excess), excess, jnp.inf)
 
@@ -202,14 +205,16 @@ class Leg:
         accepted = excess <= 1
         points = choose(accepted, moved, state.point)
         point, following = parts(points, order)[0], span.length * growth(excess, control.rejections > 0)
+        given, velocity = given.at(point.time), step.change / span.length
+        following = jnp.where(accepted & (span.length < control.step), control.step, following)
+        longest = plain._replace(given=given).longest(point.x, velocity, sizes, control.first_step)
         control = control._replace(
-            step=jnp.where(accepted & (span.length < control.step), control.step, following),
+            step=jnp.where(accepted & (longest < following), longest, following),
             steps=control.steps + jnp.where(accepted & (point.time >= state.stop), 0.0, 1.0),
             rejections=jnp.where(accepted, 0.0, control.rejections + 1),
             peak=jnp.maximum(control.peak, abs(point.x)),
         )
         if dynamics.timing:
-            given = parts(state.given, order)[0]._replace(row=row[: self._inputs], shared=shared, time=point.time)
 
             def restart(control: _Control) -> _Control:
                 typical, step = self._scales(point.x, control.peak, given, row)
@@ -218,7 +223,8 @@ class Leg:
                 return control._replace(typical=typical, step=jnp.minimum(step, control.step))
 
             control = when(accepted & (jolted > 0), restart, control)
-        return points, control._replace(status=self._status(points, control, step.change / span.length, accepted))
+        status = self._status(points, control, velocity, accepted)
+        return points, control._replace(status=jnp.where(is_lost(dynamics, x, point.x), Status.UNDECIDED.value, status))
 
     def _status(self, points: Any, control: _Control, velocity: Array, accepted: Array) -> Array:
         point, *derivatives = parts(points, self._order)

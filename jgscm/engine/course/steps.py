@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jgscm.numerics.control import choose, when
+from jgscm.numerics.control import choose, repeat_while, when
 from jgscm.numerics.rosenbrock import GAMMA, Step, rodas_step
 from jgscm.structure.dynamics import Dynamics, Given
 
@@ -14,6 +14,9 @@ Array = jax.Array
 
 SMALL = 1e-6
 """The share of its typical size below which a variable's changes are judged in absolute terms."""
+
+DEEPEST = 1e-280
+"""The least size to which a population is followed."""
 
 _STIFFEST_WITHOUT_LAW = 1e5
 _INFINITE_SHIFT = 1e300
@@ -78,7 +81,36 @@ class Stepper(NamedTuple):
 
     def first_step(self, rates: Array, slopes: Array, sizes: Array) -> Array:
         speed = jnp.maximum(self.fastest_rate(slopes, sizes), jnp.max(abs(rates) / sizes))
-        return 1e-2 / jnp.where(speed > 0, speed, 1.0)
+        # A state that is all zero gives no hint of the scale of its features.
+        share = jnp.where(jnp.any(self.peak > 0) | (not self.dynamics.has_features), 1e-2, 1e-8)
+        return jnp.where(speed > 0, share / speed, 1e-2)
+
+    def sizes_at_start(self, x: Array, rates: Array, diagonal: Array, gap: float, slowest: Any = 0.0) -> Array:
+        """`typical_sizes`, but for a variable whose inflow would leave it below `gap` times the size it borrows."""
+        turnover = jnp.maximum(abs(diagonal), slowest)
+        borrowed = typical_sizes(x, rates, jnp.max(turnover))
+
+        def spread(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            own = self.dynamics.terms(carry[0], self.given) / turnover
+            is_new = (carry[0] == 0) & (own > 0)
+            return jnp.where(is_new, jnp.where(own < jnp.inf, own, jnp.max(borrowed)), carry[0]), jnp.any(is_new)
+
+        own = abs(repeat_while(lambda carry: carry[1], spread, (x, jnp.any(x == 0)))[0])
+        return jnp.where((own > 0) & (own < gap * borrowed), own, borrowed)
+
+    def negligible(self, usual: Array) -> Array:
+        """The error that never matters, which for a population is none."""
+        is_population = self.dynamics.populations
+        return jnp.where(is_population, DEEPEST, usual) if is_population.any() else usual
+
+    def longest(self, x: Array, velocity: Array, sizes: Array, first_step: Array) -> Array:
+        """A step that cannot leap over a feature of the rates, in the state or in time, where all else is smooth."""
+        timing, largest = self.dynamics.timing, jnp.maximum(jnp.max(self.peak), jnp.max(abs(x)))
+        pace = jnp.max(abs(velocity) / jnp.maximum(jnp.minimum(sizes, largest), abs(x)))
+        longest = jnp.where(pace > 0, 2 / pace, jnp.inf) if self.dynamics.has_features else jnp.full((), jnp.inf)
+        if timing and timing.in_rates:
+            longest = jnp.minimum(longest, timing.stride * jnp.maximum(self.given.time, 100 * first_step))
+        return longest
 
     def step(self, x: Array, h: Array, end: Array) -> tuple[Step, Shifted, Array]:
         """The step of length `h`, which reads no time after `end`; its matrix; and the Jacobian's diagonal."""
@@ -138,7 +170,14 @@ def kept_on_side(x: Array, new: Array, negligible: Array) -> Array:
     """A decay that overshoots zero by a negligible amount must not land on the other side, where it could run away."""
     # A rate that does not fade with the variable takes it all the way.
     short = jnp.where(abs(new) > 1e3 * abs(x), 0.0, 0.01 * x)
-    return jnp.where(((new < 0) ^ (x < 0)) & (abs(new) < negligible), short, new)
+    kept = jnp.where(((new < 0) ^ (x < 0)) & (abs(new) < negligible), short, new)
+    kept = jnp.where((negligible == DEEPEST) & (abs(kept) < DEEPEST) & (x != 0), jnp.sign(x) * DEEPEST, kept)
+    return lax.stop_gradient(kept) + (new - lax.stop_gradient(new))
+
+
+def is_lost(dynamics: Dynamics, x: Array, new: Array) -> Array:
+    """Whether a population that has sunk too deep to be followed is growing again."""
+    return jnp.any((x != 0) & (abs(x) < 2 * DEEPEST) & (abs(new) >= 2 * DEEPEST) & dynamics.populations)
 
 
 def typical_sizes(x: Array, rates: Array, turnover: Array) -> Array:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jgscm.engine.course.events import Agenda, settle
+from jgscm.engine.course.steps import kept_on_side
 from jgscm.numerics.control import choose, repeat_while, when
 from jgscm.numerics.rosenbrock import Step
 from jgscm.structure.dynamics import Given
@@ -73,7 +74,7 @@ class Switching(NamedTuple):
             end, beyond = when(jnp.any(changed(end)), locate, (end, end))
         return Span(jnp.where(end < time + h, end - time + _INSTANT, h), end, beyond)
 
-    def arrive(self, x: Array, new: Array, span: Span, step: Step) -> Arrival:
+    def arrive(self, x: Array, new: Array, span: Span, step: Step, negligible: Array) -> Arrival:
         """Takes the step from `x` to `new` as far as the first switch of the state, and carries out what is due."""
         timing, given, start = self.timing, self.given, self.given.time
         fraction, time, jolted = jnp.ones(()), span.beyond, jnp.asarray(False)
@@ -82,7 +83,11 @@ class Switching(NamedTuple):
 
             def point(s: Array) -> tuple[Array, Array, Given]:
                 then = start + s * span.length
-                return x + step.change_after(s), jnp.where(then > span.end, span.end, then), given
+                return (
+                    kept_on_side(x, x + step.change_after(s), negligible),
+                    jnp.where(then > span.end, span.end, then),
+                    given,
+                )
 
             def changed(s: Any) -> Array:
                 return (timing.switches(*point(s)) != before) & ~timing.on_clock

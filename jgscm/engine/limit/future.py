@@ -1,5 +1,6 @@
 """Looks ahead in a system with events or explicit time, where a quiet spell need not be the end."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jgscm.structure.timing import Timing
 
 _FOREVER = 1e100
 _QUIET_CHANGES = 8  # of each switch that counts cycles: two whole waves
+_WATCHED = 1e15  # ages, through which the rates are probed as finely as steps would
 _PROBES, _PROBE_RATIO = 64, 3.1  # they reach 1e31 ages
 
 
@@ -29,7 +31,7 @@ def has_switches_ahead(timing: Timing, state: State, x: Array, among: Any = True
             return same & (timing.switches(x, 1e9 * state.age * jnp.sqrt(2 + index), given) == first)
 
         ahead |= repeat(16, compare, (first != now) & timing.repeats)
-    return jnp.any(ahead & among)
+    return jnp.any(ahead & among & ~timing.readers.of(state.course.frozen))
 
 
 def is_waiting(timing: Timing, state: State) -> Array:
@@ -59,20 +61,24 @@ def is_schedule_open(dynamics: Dynamics, state: State) -> Array:
     return is_open
 
 
-def far_time(dynamics: Dynamics, state: State) -> tuple[Array, Array]:
+def far_time(dynamics: Dynamics, timing: Timing, state: State) -> tuple[Array, Array]:
     """A time so late that the rates have their final form, and whether they leave the state in place until then."""
     x, given, stepper = state.path.x, state.given, state.stepper(dynamics)
     by_law = stepper.rows_by_law(dynamics.jacobian(x, given)[1], state.age)
 
-    def probe(_: Array, carry: Any) -> Any:
-        time = _PROBE_RATIO * carry[0]
+    def probe(_: Array, carry: Any, otherwise: Any = None) -> Any:
+        time = (1 + timing.stride) * carry[0]
         then = given.at(time)
         rates = dynamics.rates(x, then)
         matrix = stepper.shifted(dynamics.jacobian(x, then)[0], by_law, 1 / jnp.minimum(time, 1e6 * state.age))
         stays = jnp.all(abs(matrix.solve(rates)) <= 1e-2 * state.yardstick)
-        return choose(jnp.isfinite(jnp.sum(rates)), (time, carry[1] & stays), carry)
+        return choose(jnp.isfinite(jnp.sum(rates)), (time, carry[1] & stays), otherwise or carry)
 
-    return repeat(_PROBES, probe, (state.age, jnp.asarray(True)))
+    late, stays = state.age, jnp.asarray(True)
+    if not timing.in_rates:
+        return late, stays
+    late, stays = repeat(round(math.log(_WATCHED) / math.log1p(timing.stride)), probe, (late, stays))
+    return repeat(_PROBES, lambda index, carry: probe(index, (_PROBE_RATIO * carry[0], carry[1]), carry), (late, stays))
 
 
 def values_in_the_end(dynamics: Dynamics, state: State, x: Array) -> tuple[Array, Array]:

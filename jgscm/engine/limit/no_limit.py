@@ -1,6 +1,7 @@
 """Recognises variables that run away or keep oscillating, and sets them aside with all that they feed."""
 
 import jax.numpy as jnp
+import numpy as np
 
 from jgscm.engine.limit.state import FINEST, Array, State, Swings, Windows, number
 from jgscm.engine.limit.stepping import HUGE, SWAMPED, is_growing
@@ -17,7 +18,7 @@ def runaways(dynamics: Dynamics, state: State, diagonal: Array, is_open: Array) 
     """The variables that grow without bound. `is_open` tells whether the clock may yet stop them."""
     path, large = state.path, state.largest_initial
     size, growing, live = abs(path.x), is_growing(state), ~state.course.frozen
-    turnovers = abs(diagonal) * path.time
+    turnovers = abs(diagonal) * (path.time - path.epoch)
     age = jnp.max(jnp.where(live, turnovers, 0.0))
     swamped = growing & (turnovers > SWAMPED)
     # A fast variable may only be following a slow one, which can still be seen to level off.
@@ -62,14 +63,17 @@ def close_window(dynamics: Dynamics, state: State, balanced: Array) -> tuple[Sta
     # The steps damp an oscillation a little themselves.
     unclear = swinging & (loss >= 1e-3) & (loss < 0.3 * tolerance * length)
 
+    is_schedule = dynamics.timing.is_schedule if dynamics.timing else np.zeros(dynamics.size, bool)
+
     def has_drifting_cause(_: Array) -> Array:
         shift = abs((swings.high + swings.low) - (last.high + last.low)) / 2
         trending = (shift > 0.05 * span + 1e-6 * size) | (swinging & (loss > 0.02))
         unsettled = ~dynamics.fed_by(swinging, state.given) & ~balanced
-        return dynamics.fed_by(live & (trending | unsettled), state.given)
+        return dynamics.fed_by(live & (trending | unsettled) & ~is_schedule, state.given)
 
     transient = when(jnp.any(steady | unclear), has_drifting_cause, live)
     lasting, unclear = steady & ~transient, unclear & ~transient
+    lasting |= (span > 0) & jnp.any(lasting) & is_schedule
     closes = path.steps + jnp.where(last.opened > 0, 2, 1) * length
     windows = Windows(swings.high, swings.low, path.steps, closes, path.time)
     renewed = state._replace(swings=Swings(path.x, path.x, jnp.zeros_like(path.x)), windows=windows)

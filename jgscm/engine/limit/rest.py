@@ -11,19 +11,21 @@ from jgscm.engine.status import ON_CONTINUUM, STABLE, Status
 from jgscm.numerics.control import choose, when
 from jgscm.structure.dynamics import Dynamics
 
+_STEPS_IN_A_SWEEP = 10  # of the test of stability, by their cost
+
 
 def examine_rest(dynamics: Dynamics, state: State) -> State:
     """The state with its verdict, with the order to start over, or else with the time of the next look."""
     given = state.given
-    if not dynamics.timing:
+    if not (timing := dynamics.timing):
         return _examine_root(dynamics, state)
 
     def examine(state: State) -> State:
-        time, stays = future.far_time(dynamics, state)
+        time, stays = future.far_time(dynamics, timing, state)
         return when(stays, lambda late: _examine_root(dynamics, late), state._replace(given=given.at(time)))
 
     later = state.with_course(next_look=1.5 * state.path.time)
-    return when(~future.is_waiting(dynamics.timing, state), examine, later)._replace(given=given)
+    return when(~future.is_waiting(timing, state), examine, later)._replace(given=given)
 
 
 def _examine_root(dynamics: Dynamics, state: State) -> State:
@@ -35,6 +37,7 @@ def _examine_root(dynamics: Dynamics, state: State) -> State:
 
     def judge(waiting: State) -> State:
         modes = stability(dynamics, state, rest.x)
+        waiting = waiting.with_course(spent=course.spent + _STEPS_IN_A_SWEEP * modes.sweeps)
         can_refine = course.level < FINEST
         reached = jnp.maximum(path.peak, abs(rest.x))
         unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)

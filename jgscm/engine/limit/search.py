@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jgscm.engine.course.steps import SMALL, Stepper, typical_sizes
+from jgscm.engine.course.steps import SMALL, Stepper
 from jgscm.engine.limit import future
 from jgscm.engine.limit.no_limit import close_window, is_stuck, runaways, set_aside
 from jgscm.engine.limit.rest import examine_rest
@@ -28,10 +28,11 @@ class LimitSearch:
         given = Given(constants, drift)
         reading = Given(constants, drift, row, shared, number(0))
         rates, (slopes, diagonal) = dynamics.rates(x, reading), dynamics.jacobian(x, reading)
-        typical = typical_sizes(x, rates, jnp.max(abs(diagonal)))
         zero, nothing, none = number(0), jnp.zeros_like(x), jnp.zeros(len(x), bool)
         held = dynamics.closure(row)[0]
-        first_step = Stepper(dynamics, reading, abs(x), held).first_step(rates, slopes, typical)
+        stepper = Stepper(dynamics, reading, abs(x), held)
+        typical = stepper.sizes_at_start(x, rates, diagonal, 1e-20)  # a smaller gap shows at rest, and is mended then
+        first_step = stepper.first_step(rates, slopes, typical)
         level = number(1 if dynamics.timing else 0)  # events and forcings make errors hard to track
         course = Course(
             level, typical, nothing, zero, zero, x, number(jnp.inf), held, none, zero, zero, first_step, zero, zero

@@ -23,12 +23,14 @@ class Stability(NamedTuple):
         stable: Whether every deviation dies out, or stays on a continuum of points of rest.
         attracting: The same for deviations in the variables that have moved. The others cannot deviate.
         mode, rate: If not attracting, a deviation that persists and how fast it changes.
+        sweeps: How many the last attempt took.
     """
 
     stable: Array
     attracting: Array
     mode: Array
     rate: Array
+    sweeps: Array
 
 
 def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
@@ -49,7 +51,7 @@ def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
     bottom = jnp.where(size_of(matrix.solve(low * matrix.solve(low * probe))) <= 1e-3, 3 * low, bottom)
     by_law = stepper.rows_by_law(diagonal, 1 / bottom)
 
-    def swept(allowed: Array) -> Array:
+    def swept(allowed: Array) -> tuple[Array, Array]:
         def apply_shift(carry: Any) -> Any:
             deviation, shift, sweeps = carry
             matrix = stepper.shifted(slopes, by_law, shift)
@@ -71,20 +73,22 @@ def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
             return (size > 1 / _DECISIVE) & (size < 1e200) & ~has_grown & (sweeps < _MOST_SWEEPS)
 
         start = jnp.where(allowed, probe, 0.0)
-        return repeat_while(is_open, apply_shift, (start, top, number(0)))[0]
+        deviation, _, sweeps = repeat_while(is_open, apply_shift, (start, top, number(0)))
+        return deviation, sweeps
 
     def attempt(carry: Any) -> Any:
-        count, stable, _, _ = carry
-        deviation = swept(jnp.where(count < 1, live, moved))
+        count, stable, *_ = carry
+        deviation, sweeps = swept(jnp.where(count < 1, live, moved))
         dies = size_of(deviation) <= 1 / _DECISIVE
-        return count + 1, stable | (dies & (count < 1)), dies, deviation
+        return count + 1, stable | (dies & (count < 1)), dies, deviation, sweeps
 
     def is_due(carry: Any) -> Array:
-        count, stable, _, _ = carry
+        count, stable, *_ = carry
         return (count < 1) | ((count < 2) & ~stable & jnp.any(live & ~moved))
 
     no = jnp.asarray(False)
-    _, stable, attracting, deviation = repeat_while(is_due, attempt, (number(0), no, no, jnp.zeros_like(x)))
+    blank = number(0), no, no, jnp.zeros_like(x), number(0)
+    _, stable, attracting, deviation, sweeps = repeat_while(is_due, attempt, blank)
     mode = deviation / size_of(deviation)
 
     def rate_of_mode(_: Array) -> Array:
@@ -93,4 +97,4 @@ def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
         rate = size_of(jnp.where(live, change, 0.0))
         return jnp.where(rate > 0, rate, top)
 
-    return Stability(stable, attracting, mode, when(~attracting, rate_of_mode, top))
+    return Stability(stable, attracting, mode, when(~attracting, rate_of_mode, top), sweeps)

@@ -45,6 +45,8 @@ class Path(NamedTuple):
         escaping: Whether some variable has grown so far that the next steps may fail.
         rejections: How many steps failed in the present window.
         agenda, calm: An `Agenda` if there are events, and a `Calm` if there are events or explicit time.
+        epoch: When the state or the rates last jumped.
+        wiped: Which variables an event has set to zero, and have stayed there.
     """
 
     x: Array
@@ -64,6 +66,8 @@ class Path(NamedTuple):
     rejections: Array
     agenda: Any = None
     calm: Any = None
+    epoch: Any = 0.0
+    wiped: Any = False
 
 
 class Swings(NamedTuple):
@@ -144,7 +148,9 @@ class State(NamedTuple):
 
     @property
     def moved(self) -> Array:
-        return ((self.path.peak > abs(self.initial)) | (self.path.x != self.initial)) & ~self.course.frozen
+        return ((self.path.peak > abs(self.initial)) | (self.path.x != self.initial)) & ~(
+            self.course.frozen | self.path.wiped
+        )
 
     @property
     def largest_initial(self) -> Array:

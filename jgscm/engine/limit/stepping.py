@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from jgscm.engine.course.events import begun
-from jgscm.engine.course.steps import SMALL, growth, kept_on_side
+from jgscm.engine.course.steps import SMALL, growth, is_lost, kept_on_side
 from jgscm.engine.course.switching import Arrival, Span, Switching
 from jgscm.engine.limit.state import RUNNING, Array, Calm, Path, State, Swings, Windows, number, scattered
 from jgscm.numerics.control import any_draw, choose, counted_while, when
@@ -21,6 +21,7 @@ SWAMPED = 1e12
 """After this many turnovers, a variable's net growth is about to vanish in the rounding of its rate."""
 
 _RESTING_PACE = 1e-3
+_ANY_BUDGET = 1e15
 _CALM = 1e-8  # a change this small, while the time doubles, leaves a timed system at rest
 
 
@@ -34,7 +35,7 @@ def from_the_start(dynamics: Dynamics, state: State) -> State:
         x, zero, step, zero, nothing, rounding, nothing, abs(x), zero, zero, zero, no, no, no, zero, agenda, calm
     )
     return state._replace(
-        path=path,
+        path=path._replace(epoch=zero, wiped=no if agenda is None else (x == 0) & (state.initial != 0)),
         swings=Swings(x, x, nothing),
         windows=Windows(x, x, zero, number(FIRST_WINDOW), zero),
         course=state.course._replace(next_review=number(ROUND), reviewed=zero),
@@ -84,7 +85,11 @@ def one_round_of_steps(dynamics: Dynamics, state: State) -> State:
 
 def is_growing(state: State) -> Array:
     path = state.path
-    return (abs(path.x) >= path.peak) & (abs(path.velocity) * path.time > 1e-3 * abs(path.x)) & ~state.course.frozen
+    return (
+        (abs(path.x) >= path.peak)
+        & (abs(path.velocity) * (path.time - path.epoch) > 1e-3 * abs(path.x))
+        & ~state.course.frozen
+    )
 
 
 def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
@@ -101,9 +106,10 @@ def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
     h = when(course.longest_step < jnp.inf, near_saddle, h)
     switching = Switching(timing, state.given, path.agenda)
     span = switching.span(x, h) if timing else Span(h, path.time + h, path.time + h)
-    step, matrix, diagonal = state.stepper(dynamics).step(x, span.length, span.end)
+    stepper = state.stepper(dynamics)
+    step, matrix, diagonal = stepper.step(x, span.length, span.end)
     change, local, shift = step.change, step.error, 1 / (GAMMA * span.length)
-    negligible = tolerance * floor * sizes + 10 * course.noise
+    negligible = stepper.negligible(tolerance * floor * sizes + 10 * course.noise)
     new = x + change
     excess = jnp.max(abs(local) / (tolerance * jnp.maximum(abs(x), abs(new)) + negligible))
     excess = jnp.where(jnp.isfinite(excess + jnp.sum(change)), excess, jnp.inf)
@@ -114,21 +120,30 @@ def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
     peak = jnp.maximum(path.peak, abs(new))
     per_size = 1 / jnp.maximum(peak, course.typical)
     error = carried(lambda v: matrix.solve(shift * v), path.error) + local
+    is_rising, epoch, wiped = jnp.asarray(False), path.epoch, path.wiped
+    if dynamics.populations.any():
+        # Far below its size, a population keeps its relative error, and may be on its way back unseen.
+        sunk = (abs(x) < SMALL * sizes) & (x != 0) & dynamics.populations & ~course.frozen
+        error = jnp.where(sunk, path.error * (new / x) + local, error)
+        is_rising = jnp.any(sunk & ((new / x - 1) * span.end > 1e-3 * span.length))
     if timing:
         standing = Arrival(number(1), x, x, path.time, agenda, number(0))
-        _, reached, new, time, agenda, jolted = when(accepted, lambda _: switching.arrive(x, new, span, step), standing)
+        _, reached, new, time, agenda, jolted = when(
+            accepted, lambda _: switching.arrive(x, new, span, step, negligible), standing
+        )
         peak = jnp.maximum(path.peak, jnp.maximum(abs(reached), abs(new)))
         following = jnp.where(jolted > 0, jnp.minimum(following, course.first_step), following)
         has_moved = jnp.any((abs(new - calm.x) > _CALM * state.yardstick + 10 * course.noise) & ~course.frozen)
-        calm = choose(has_moved, Calm(new, time, timing.switches(new, time, state.given)), calm)
+        epoch = jnp.where(jolted > 0, time, epoch)
+        if agenda is not None:
+            error, wiped = jnp.where(new == 0, 0.0, error), (new == 0) & (wiped | (reached != 0))
+        calm = choose(has_moved | is_rising, Calm(new, time, timing.switches(new, time, state.given)), calm)
     else:
         error = _without_delay(error, change, per_size)
     size, velocity = abs(new), change * (1 / span.length)
-    error = jnp.where(
-        ((size > negligible) | (size > 1e-3 * peak)) & jnp.isfinite(error),
-        jnp.where(error < -peak, -peak, jnp.where(error > peak, peak, error)),
-        0.0,
-    )
+    error = jnp.where(abs(error) <= peak, error, jnp.where(jnp.isfinite(error), jnp.sign(error) * peak, 0.0))
+    longest = stepper.longest(new, velocity, sizes, course.first_step)
+    following = jnp.where(accepted & (longest < following), longest, following)
     worst = jnp.maximum(path.worst_error, abs(error))
     doubt = jnp.maximum(path.doubt, jnp.max(abs(error) * per_size))
     pace = jnp.max(abs(velocity) / (size + SMALL * sizes)) * time
@@ -138,14 +153,16 @@ def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
         resting = time >= jnp.maximum(2 * calm.time, course.next_look)
     else:
         is_due = time >= course.next_look * jnp.where(pace < course.looked_pace / 10, 1.0, 30.0)
-        resting = (pace < _RESTING_PACE) & (pace <= path.pace) & is_due
+        resting = (pace < _RESTING_PACE) & (pace <= path.pace) & is_due & ~is_rising
     taken = path._replace(x=new, time=time, velocity=velocity, peak=peak, pace=pace, resting=resting, agenda=agenda)
     taken = taken._replace(error=error, worst_error=worst, doubt=doubt, early_doubt=early_doubt, calm=calm)
-    swamped = is_growing(state._replace(path=taken)) & (abs(diagonal) * time > SWAMPED)
+    taken = taken._replace(epoch=epoch, wiped=wiped)
+    swamped = is_growing(state._replace(path=taken)) & (abs(diagonal) * (time - epoch) > SWAMPED)
     escaping = jnp.any(swamped) | (largest > HUGE * jnp.maximum(state.largest_initial, 1.0))
     path = choose(accepted, taken._replace(escaping=escaping), path)
     rejections = path.rejections + jnp.where(accepted, 0.0, 1.0)
-    return path._replace(step=following, steps=path.steps + 1, rejected=~accepted, rejections=rejections), reached
+    steps = jnp.where(is_lost(dynamics, x, path.x), _ANY_BUDGET, path.steps + 1)
+    return path._replace(step=following, steps=steps, rejected=~accepted, rejections=rejections), reached
 
 
 def _without_delay(error: Array, change: Array, per_size: Array) -> Array:

@@ -1,0 +1,41 @@
+"""Finds the variables that grow in proportion to themselves, and so can come back from any depth."""
+
+import numpy as np
+
+from jgscm.numerics.calculus import jacobian
+from jgscm.numerics.expressions import Node, ancestors
+from jgscm.structure.system import System
+
+
+def populations(system: System) -> np.ndarray:
+    """Which unknowns have a rate x g, where g varies and may be positive."""
+    parts = system.expressions
+    signed = {x for x, lower in zip(parts.unknowns, system.bounds.lower, strict=True) if lower < 0}
+    found = []
+    for i, (x, rate) in enumerate(zip(parts.unknowns, parts.equations, strict=True)):
+        slope = jacobian([rate])[0].get(i) if _vanishes_with(rate, x) else None
+        found.append(
+            slope is not None and bool(slope.support) and _sign(slope, signed) != -1 and _sign(rate, signed) != -1
+        )
+    return np.array(found, bool)
+
+
+def _vanishes_with(rate: Node, x: Node) -> bool:
+    zeros = {x, x.graph.zero}
+    for node in ancestors([rate]):
+        known = [arg in zeros for arg in node.args]
+        rules = {"add": all(known), "sub": all(known), "mul": any(known), "select": all(known[1:])}
+        if rules.get(node.op, node.op in ("neg", "div") and known[0]):
+            zeros.add(node)
+    return rate in zeros
+
+
+def _sign(expression: Node, signed: set[Node]) -> int:
+    """1 or −1 if the sign is plain, taking parameters as positive, and else 0."""
+    signs: dict[Node, int] = {}
+    for node in ancestors([expression]):
+        a, b, *_ = *(signs[arg] for arg in node.args), 0, 0
+        rules = {"add": a * (a == b), "sub": a * (a == -b), "mul": a * b, "div": a * b, "neg": -a, "pow": int(a > 0)}
+        rules |= {"constant": -1 if node.value < 0 else 1, "input": int(node not in signed), "exp": 1, "sqrt": 1}
+        signs[node] = rules.get(node.op, 0)
+    return signs[expression]
