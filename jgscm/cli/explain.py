@@ -3,26 +3,35 @@
 import jgscm
 from jgscm.cli import options
 from jgscm.cli.computing import computing
+from jgscm.cli.files import replacing
 from jgscm.cli.terminal import print_json, print_lines
 
 
 def explain(
-    model: options.ModelFile, do: options.Do = None, set_: options.Set = None, as_json: options.Json = False
+    model: options.ModelFile,
+    do: options.Do = None,
+    set_: options.Set = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """Say which constraints hold under an intervention, and why the model settles or does not.
 
     With lists of values, it explains the first setting that has no equilibrium, or else the first.
+    The picture shows the causal ordering.
 
     \b
     Example:
       jgscm explain model.xml --do C=0.5
     """
-    with computing(model, None, None) as step:
+    with computing(model, None, plot) as step:
         from jgscm.cli.experiment import Experiment
 
         experiment = Experiment.read(model, do, set_)
         step("Explaining")
         explanation = jgscm.explain(experiment.model)
+        if plot:
+            with replacing(plot) as scratch:
+                jgscm.plot.ordering(explanation.ordering).savefig(scratch, dpi=120)
     (at,) = explanation.draw or (0,)
     if as_json:
         print_json(explanation.to_dict() | {option: experiment.setting(at, option) for option in ("do", "set")})

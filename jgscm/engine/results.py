@@ -106,9 +106,11 @@ class Solution(Result):
     def __repr__(self) -> str:
         if any(map(is_traced, jax.tree.leaves([self.status, self._values]))) or not self.status.size:
             return self._verdicts()
+        shown = {name: label for label, name in self.signature.aliases.items() if label.isprintable()}
+        columns = {shown.get(name, name): column for name, column in self._columns().items()}
         if self.status.size > 1:
-            return statistics_table(self._verdicts(), self._columns(), _statistics)
-        return _table(self._verdicts(), [], self._columns(), lambda column: [f"{column[0]:.7g}"])
+            return statistics_table(self._verdicts(), columns, _statistics)
+        return _table(self._verdicts(), [], columns, lambda column: [f"{column[0]:.7g}"])
 
 
 class Trajectories(Result):

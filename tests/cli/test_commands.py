@@ -127,3 +127,8 @@ def test_simulate_says_when_there_is_no_equilibrium_to_start_from(run):
     Path("growth.ant").write_text("-> X; k; k = 1; X = 1")
     outcome = run("simulate growth.ant --until 1 --from-equilibrium")
     assert outcome.code == 3 and "1 DIVERGES" in outcome.err and "1 INVALID" in outcome.out
+
+
+def test_explain_draws_the_causal_ordering(run):
+    assert run("explain chain.ant --do X=2 --plot order.png").code == 0
+    assert Path("order.png").read_bytes().startswith(b"\x89PNG")

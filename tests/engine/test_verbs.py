@@ -244,3 +244,8 @@ def test_the_two_compilers_agree(model):
 def test_the_summary_counts_each_verdict():
     text = repr(jgscm.solve(enzyme.ode, {"E(0)": [1.0, 2.0, 0.1], "C(0)": 0.1}))
     assert "3 draws: 2 SOLVED, 1 DIVERGES" in text
+
+
+def test_a_summary_shows_display_names():
+    model = jgscm.ODE(lambda v: {"mw3c2e": 2 - v.mw3c2e}, {"mw3c2e": 0.0}, labels={"mw3c2e": "EGFR"})
+    assert repr(jgscm.solve(model)).endswith("EGFR  2")
