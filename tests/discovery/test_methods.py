@@ -224,6 +224,13 @@ def test_a_class_is_fitted_in_one_step():
         jgscm.fit(discover(data, discovery.FCI()), data)
 
 
+def test_a_class_of_categories_is_fitted_as_a_bayesian_network():
+    data = categorical_data(CHAIN.graph, 2000).data
+    for settings in (data, [(data, []), (data[:500], ["b"])]):
+        found = discover(settings)
+        assert_allclose(jgscm.fit(found, settings).bic, found.score)
+
+
 @each("OrderSearch PC IFCI LiNGAM")
 def test_the_bootstrap_separates_true_edges_from_false(method):
     data = linear_data(CHAIN, 1000, noise="uniform").data
