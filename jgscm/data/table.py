@@ -1,6 +1,7 @@
 """Columns by name, from whatever holds them."""
 
 import collections
+import os
 import reprlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -140,6 +141,8 @@ def _split(source: Any) -> tuple[Sequence[Any], list[Any], Any]:
             if column.ndim != 1:
                 raise ValueError(f"Column {name!r} must have one value in each row, but has shape {column.shape}.")
         return [name for name, _ in pairs], [column for _, column in pairs], None
+    if isinstance(source, str | os.PathLike):
+        raise ValueError(f"Got {reprlib.repr(str(source))} in place of a table. Read a file with jgscm.read_table.")
     matrix = _array(source)
     if matrix.dtype.names:
         return _split({name: matrix[name] for name in matrix.dtype.names})

@@ -98,6 +98,8 @@ def _read(model: Model, setting: Setting) -> tuple[dict[str, np.ndarray], dict[s
                     f"Column {name!r} has the value {given[name][~inside][0]:g}, outside its domain {domain}."
                 )
     outputs = [name for name in model.variables if name not in given and name not in doses]
+    if not outputs:
+        raise ValueError("Every variable is held, so these rows say nothing about the model. Leave them out.")
     measured = {
         label: _numbers(table, headers[label]) for name in outputs for label in labels[name] if label in headers
     }

@@ -54,7 +54,7 @@ def test_categories_keep_their_names_even_if_unseen():
         (FRAME[:0], "no rows"),
         ({"a": [1, 2], "b": [1]}, "'b' has 1 rows"),
         (np.zeros(3), r"shape \(3,\)"),
-        ("data.csv", "data.csv"),
+        ("data.csv", "data.csv.*read_table"),
         ([FRAME, FRAME], "Item 0"),
         ([(FRAME, None)], "Write \\[\\] for observational"),
         ([(FRAME, ["c"])], "'c' is not a column"),

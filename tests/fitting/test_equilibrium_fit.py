@@ -169,6 +169,7 @@ GOOD = on_line([1.0, 2.0, 3.0], [1.0, 0.0, 4.0])
     [
         ({"Z": [1.0]}, {}, "No column holds measurements.*'Z'.*X, Y"),
         ({"Y": [1.0, np.nan, np.inf]}, {}, "'Y' has the value inf in row 2"),
+        ([({"X": [1.0], "Y": [1.0]}, ["X", "Y"])], {}, "Every variable is held"),
         ({"Y": ["a", None]}, {}, "'Y' holds text"),
         (on_line([1.0, np.nan], [1.0, 2.0]), {}, "'X' is empty or NaN"),
         ([({"Y": [1.0]}, {"Q": 1.0})], {}, "Cannot intervene on 'Q'"),
