@@ -72,7 +72,8 @@ class Inputs:
         self, model: Any, exogenous: Assignments | None, verb: str, key: Any = None, count: int | None = None
     ) -> None:
         if not isinstance(model, Model):
-            raise TypeError(f"`{verb}` takes a model, such as a jgscm.ODE or jgscm.GSCM, but got {model!r}.")
+            advice = " It has no equations: use jgscm.sample." if hasattr(model, "generate") else ""
+            raise TypeError(f"`{verb}` takes a model, such as a jgscm.ODE or jgscm.GSCM, but got {model!r}.{advice}")
         before, model = model, model if exogenous is None else model.with_exogenous(exogenous)
         signature, self.model, self.key = model.signature, model, key
         passed = [signature.aliases.get(name, name) for name, _ in split_joint_laws(exogenous or {})]

@@ -54,6 +54,8 @@ def solve(
         >>> solve(decay, {"k": [1.0, 3.0]}).values["x"].tolist()
         [1.0, 3.0]
     """
+    if not isinstance(model, Model) and hasattr(model, "to_scm"):
+        model = model.to_scm()
     if isinstance(model, Backed):
         model = model if exogenous is None else model.with_exogenous(exogenous)
         return model.solution(functools.partial(solve, exogenous=exogenous, options=options), outputs)

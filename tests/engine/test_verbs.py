@@ -249,3 +249,10 @@ def test_the_summary_counts_each_verdict():
 def test_a_summary_shows_display_names():
     model = jgscm.ODE(lambda v: {"mw3c2e": 2 - v.mw3c2e}, {"mw3c2e": 0.0}, labels={"mw3c2e": "EGFR"})
     assert repr(jgscm.solve(model)).endswith("EGFR  2")
+
+
+def test_a_learned_model_is_solved_through_its_equations():
+    data = {"x": [0.0, 1.0, 2.0, 3.0], "y": [1.0, 2.0, 5.0, 6.0]}
+    learned = jgscm.fit(jgscm.ColoredDAG([("x", "y")]), data).model.do(x=10.0)
+    solution = jgscm.solve(learned, {"noise(y)": 0.5})
+    np.testing.assert_allclose(solution.values["y"], 18.5, rtol=1e-6)
