@@ -19,6 +19,7 @@ from tests import corpus
 from tests.shared_data import SHARED
 
 HORIZONS = (1e7, 1e8)
+LATE_HORIZONS = (1e11, 1e12)  # for draws that settle at a million times their initial values
 
 
 def compare(number, case, draws):
@@ -31,6 +32,10 @@ def compare(number, case, draws):
     peer, ends = Peer((SHARED / "biomodels" / f"{name}.xml").read_text("utf-8"), None, rtol=1e-10, clamp=clamp), []
     for peer.horizon in HORIZONS:
         ends.append(peer.limits(model, exogenous, draws)[1])
+    slow = np.flatnonzero(solution.ok & (differences(solution, peer, ends[1]) >= 1e-5))
+    for end, peer.horizon in zip(ends, LATE_HORIZONS, strict=True):
+        if len(slow):
+            end[slow] = peer.limits(model, {name: values[slow] for name, values in exogenous.items()}, len(slow))[1]
     early, late = (abs(end).max(axis=1) for end in ends)
     is_still = np.all(abs(ends[1] - ends[0]) <= 1e-6 * abs(ends[1]) + 1e-9 * peer.scale, axis=1)
     agrees = differences(solution, peer, ends[1]) < 1e-5

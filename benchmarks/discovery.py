@@ -1,4 +1,4 @@
-"""Discovery beside its peers, in CPU seconds on one core. Each part prints a table of docs/discovery.md.
+"""Discovery beside its peers, in CPU seconds on one core. Each part prints a table of docs/benchmarks.md.
 
 python benchmarks/discovery.py default --python PYTHON_WITH_FLOPSEARCH
 python benchmarks/discovery.py peers --python PYTHON_WITH_CAUSAL_LEARN_AND_GIES --lingam PYTHON_WITH_LINGAM

@@ -124,3 +124,9 @@ def test_a_derivative_from_rest_has_its_own_error_control():
 def test_derivative_with_respect_to_the_times():
     slope = jax.grad(lambda t: jgscm.simulate(decay, t).values["x"][0])(0.5)
     np.testing.assert_allclose(slope, -2 * np.exp(-0.5), rtol=1e-5)
+
+
+def test_a_steady_fall_that_meets_zero_at_a_reported_time():
+    times = np.arange(21) / 10
+    course = jgscm.simulate(ODE(lambda v: {"y": -v.k}, {"y": 2.0}, {"k": 2.0}), times, {"k": [2.0, 4, 5, 10]})
+    np.testing.assert_allclose(course.values["y"], 2 - np.outer([2, 4, 5, 10], times), atol=1e-6)

@@ -169,7 +169,7 @@ def growth(excess: Array, after_rejection: Array) -> Array:
 def kept_on_side(x: Array, new: Array, negligible: Array) -> Array:
     """A decay that overshoots zero by a negligible amount must not land on the other side, where it could run away."""
     # A rate that does not fade with the variable takes it all the way.
-    short = jnp.where(abs(new) > 1e3 * abs(x), 0.0, 0.01 * x)
+    short = jnp.where(abs(new) > 1e3 * abs(x), 0.0, jnp.where(abs(new) < 0.01 * abs(x), -new, 0.01 * x))
     kept = jnp.where(((new < 0) ^ (x < 0)) & (abs(new) < negligible), short, new)
     kept = jnp.where((negligible == DEEPEST) & (abs(kept) < DEEPEST) & (x != 0), jnp.sign(x) * DEEPEST, kept)
     return lax.stop_gradient(kept) + (new - lax.stop_gradient(new))
