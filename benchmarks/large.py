@@ -23,8 +23,8 @@ from tests.shared_data import SHARED  # noqa: E402
 RECEPTORS = SHARED / "biomodels" / "BIOMD0000000452.xml"
 
 
-def screen(draws=1000, peer_draws=20, every=6):
-    """The peer runs every sixth target with fewer draws, and its times are scaled up."""
+def screen(draws=40, peer_draws=5, every=12):
+    """The peer runs every twelfth target with fewer draws, and its times are scaled up."""
     began = time.process_time()
     model = jgscm.read_sbml(RECEPTORS)
     species = [name for name in model.states if any(name in r.species for r in model.reactions.values())]

@@ -63,7 +63,7 @@ class Event(eqx.Module):
         values_from_trigger: bool = True,
         amounts: Iterable[str] = (),
     ) -> None:
-        if isinstance(delay, numbers.Real) and not delay >= 0:  # pyright: ignore[reportOperatorIssue]
+        if isinstance(delay, int | float) and not delay >= 0:
             raise ValueError(f"An event's delay must be at least 0, but is {delay}.")
         self.trigger = Function(trigger, "An event's trigger")
         self.assignments = {name: _function(new, f"The new value of {name!r}") for name, new in assignments.items()}
