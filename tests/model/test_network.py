@@ -9,7 +9,7 @@ BRANCH = reaction_network(
     initial={"A": 1.0, "B": 1.0},
     exogenous={"k": 6.0, "c": 2.0, "d": 1.0},
 )
-TEXT = "make: -> A; 6\nconvert: A -> B; 2 * A\nlose: A -> ; A\ndecay: B -> ; B\nA = 1; B = 1\nconvert is \"A to B\""
+TEXT = 'make: -> A; 6\nconvert: A -> B; 2 * A\nlose: A -> ; A\ndecay: B -> ; B\nA = 1; B = 1\nconvert is "A to B"'
 
 
 @pytest.fixture(scope="module", params=["python", "antimony"])
