@@ -14,17 +14,12 @@ import numpy as np
 from jgscm.data.kinds import Codes
 from jgscm.data.settings import Dataset
 from jgscm.data.table import Table
-from jgscm.model.values import is_traced
+from jgscm.model.values import is_traced, namespace
 
 MISSING = -1
 """The position of an empty cell, and of a traced value that is no category."""
 
 _EXACT = 2**24  # whole numbers up to here survive single precision
-
-
-def namespace(*arrays: Any) -> Any:
-    """`jax.numpy` if any of the arrays is traced, and otherwise NumPy, in which doubles keep their digits."""
-    return jnp if any(map(is_traced, arrays)) else np
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,9 @@ from typing import Any
 import jax.scipy.special
 import numpy as np
 
-from jgscm.cstree.categories import MISSING, namespace, observations
+from jgscm.cstree.categories import MISSING, observations
 from jgscm.cstree.structure import Structure
+from jgscm.model.values import namespace
 
 
 def checked_weight(prior_weight: Any) -> float:

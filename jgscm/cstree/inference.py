@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jgscm.cstree.categories import MISSING, namespace
+from jgscm.cstree.categories import MISSING
 from jgscm.cstree.structure import Structure
+from jgscm.model.values import namespace
 
 MOST_CELLS = 2**25
 _NEVER = -1e30  # the logarithm of 0, but finite, so that differences and derivatives are numbers

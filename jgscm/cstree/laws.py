@@ -6,10 +6,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jgscm.cstree.categories import MISSING, Variable, namespace
+from jgscm.cstree.categories import MISSING, Variable
 from jgscm.cstree.structure import Structure
 from jgscm.model.domain import real
-from jgscm.model.values import checked_value, is_random, is_traced
+from jgscm.model.values import checked_value, is_random, is_traced, namespace
 
 _ROUNDING = 1e-5
 

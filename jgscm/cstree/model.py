@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jgscm.cstree import estimation, independence, laws, sampling
-from jgscm.cstree.categories import MISSING, encoded, namespace, observations
+from jgscm.cstree.categories import MISSING, encoded, observations
 from jgscm.cstree.inference import Query
 from jgscm.cstree.ldag import LDAG
 from jgscm.cstree.structure import Context, Face, Structure, agree
@@ -18,9 +18,10 @@ from jgscm.data.table import Table
 from jgscm.fitting.result import Fit
 from jgscm.graph.base import Graph
 from jgscm.graph.dag import DAG, as_dag
+from jgscm.model.copying import replaced
 from jgscm.model.domain import interval
 from jgscm.model.names import Named, listing, unknown_name
-from jgscm.model.values import Assignments, checked_value, is_traced, split_joint_laws
+from jgscm.model.values import Assignments, checked_value, is_traced, namespace, split_joint_laws
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,10 +86,7 @@ class CStree(eqx.Module):
             contexts[name] = map(dict, itertools.product(*choices))
         return cls(named, contexts, order=graph.topological_order())
 
-    def _replace(self, **fields: Any) -> Self:
-        model = object.__new__(type(self))
-        vars(model).update(vars(self) | fields)
-        return model
+    _replace = replaced
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jgscm.cstree.categories import Variable, namespace
+from jgscm.cstree.categories import Variable
 from jgscm.model.names import checked_names, listing, unknown_name
+from jgscm.model.values import namespace
 
 Context = Mapping[str, Hashable]
 """A category for each of some variables."""

@@ -12,9 +12,8 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
-from jgscm.cstree.categories import namespace
 from jgscm.cstree.structure import Face
-from jgscm.model.values import is_traced
+from jgscm.model.values import is_traced, namespace
 
 NEVER = -1e30
 """The score of a split that is not allowed. It is finite, so that differences of such scores are numbers."""

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jgscm.gaussian.precision import in_double, namespace, suits_accelerator
+from jgscm.gaussian.precision import in_double, suits_accelerator
+from jgscm.model.values import namespace
 
 NEGLIGIBLE = 1e-14
 """A variable is skipped as a condition if the earlier ones leave less than this share of its variance."""

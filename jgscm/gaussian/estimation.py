@@ -14,10 +14,10 @@ from jgscm.gaussian.likelihood import Likelihood, Sums, take
 from jgscm.gaussian.moments import Moments, Rows, require_independent
 from jgscm.gaussian.optimizers import Alternating, Gradient, Optimizer, maximize, starting_factors
 from jgscm.gaussian.parameters import Parameters
-from jgscm.gaussian.precision import in_double, namespace
+from jgscm.gaussian.precision import in_double
 from jgscm.gaussian.regressions import Regressions, lay_out
 from jgscm.gaussian.resampling import in_chunks
-from jgscm.model.values import is_traced
+from jgscm.model.values import is_traced, namespace
 
 _CHUNK_NUMBERS = 2**16
 _MOST_FOR_NUMPY = 10**8

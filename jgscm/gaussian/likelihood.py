@@ -13,8 +13,8 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 
 from jgscm.gaussian.moments import CONSTANT, DEPENDENT
-from jgscm.gaussian.precision import namespace
 from jgscm.gaussian.regressions import Regressions
+from jgscm.model.values import namespace
 
 _LARGEST_SWEPT = 16
 

@@ -19,6 +19,7 @@ from jgscm.gaussian.parameters import Parameters, assigned, stack
 from jgscm.gaussian.precision import in_double
 from jgscm.graph.base import Edge, Graph
 from jgscm.graph.dag import DAG, as_dag
+from jgscm.model.copying import replaced
 from jgscm.model.domain import positive, real
 from jgscm.model.names import Named, unknown_name
 from jgscm.model.values import Assignments, checked_value, is_random, is_traced, shape_of, split_joint_laws
@@ -87,10 +88,7 @@ class ColoredDAG(eqx.Module):
         self._intercepts = assigned("intercept", Partition(dict.fromkeys(graph.nodes)), intercepts or {}, zeros, real)
         self._doses, self._noises = {}, {}
 
-    def _replace(self, **fields: Any) -> Self:
-        model = object.__new__(type(self))
-        vars(model).update(vars(self) | fields)
-        return model
+    _replace = replaced
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -11,10 +11,10 @@ import numpy as np
 
 from jgscm.data.settings import Dataset, Kind
 from jgscm.gaussian.parameters import stack
-from jgscm.gaussian.precision import in_double, namespace, suits_accelerator
+from jgscm.gaussian.precision import in_double, suits_accelerator
 from jgscm.model.domain import positive, real
 from jgscm.model.names import checked_names, listing, unknown_name
-from jgscm.model.values import checked_value, is_traced
+from jgscm.model.values import checked_value, is_traced, namespace
 
 DEPENDENT = 1e-12
 """A column depends on others if they leave less than this share of its variance, which is then mostly rounding."""

@@ -7,10 +7,9 @@ import jax
 import numpy as np
 
 from jgscm.gaussian.coloring import Partition
-from jgscm.gaussian.precision import namespace
 from jgscm.model.domain import Domain
 from jgscm.model.names import unknown_name
-from jgscm.model.values import checked_value, is_random, is_traced
+from jgscm.model.values import checked_value, is_random, is_traced, namespace
 
 
 @jax.tree_util.register_pytree_node_class

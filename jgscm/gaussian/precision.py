@@ -21,11 +21,6 @@ def suits_accelerator(operations: int) -> bool:
     return operations >= _LEAST_FOR_ACCELERATOR and jax.default_backend() != "cpu"
 
 
-def namespace(*arrays: Any) -> Any:
-    """`jax.numpy` if any of the arrays is traced, and otherwise NumPy, in which doubles keep their digits."""
-    return jnp if any(map(is_traced, arrays)) else np
-
-
 def in_double(function: Callable[..., Sequence[Any]], *arguments: Any, **static: Any) -> list[Any]:
     """The arrays `function(*arguments, **static)`, compiled once for each function, `static` and argument shapes.
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import equinox as eqx
 
+from jgscm.model.copying import replaced
 from jgscm.model.domain import Domain, real
 from jgscm.model.names import Named, UnknownNameError, checked_names, listing, unknown_name
 from jgscm.model.values import Assignments, Shape, batch_shape, checked_value, shape_of, split_joint_laws
@@ -204,10 +205,7 @@ class Model(eqx.Module):
         return checked
 
     def _replace(self, field: str, value: Any) -> Self:
-        # Not copy.copy: Equinox takes an instance from its own __new__ to be under construction, and so mutable.
-        model = object.__new__(type(self))
-        vars(model).update(vars(self) | {field: value})
-        return model
+        return replaced(self, **{field: value})
 
     def __repr__(self) -> str:
         held = f"; do({listing(self._doses)})" if self._doses else ""

@@ -41,6 +41,11 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, Tracer)
 
 
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of the arrays is traced, and otherwise NumPy, in which doubles keep their digits."""
+    return jnp if any(map(is_traced, arrays)) else np
+
+
 def shape_of(value: Any) -> Shape:
     if isinstance(value, Coordinate):
         return tuple(value.law.shape()[:-1])

@@ -148,7 +148,7 @@ def magnitudes(outputs: list[Node], leaves: Collection[Node] = ()) -> list[Node]
                     continue
                 inherited = abs(sizes[arg] * partial)
                 if node.op not in ("mul", "div"):  # an infinite slope, as of a root at zero, bounds nothing
-                    inherited = inherited.apply("lt", math.inf).apply("select", inherited, 0.0)
+                    inherited = finite_or_zero(inherited)
                 size = inherited if size is abs(node) and node.op in ("mul", "div") else size + inherited
             if node.op in ("exp", "erfc"):
                 size += UNDERFLOW

@@ -1,5 +1,6 @@
 """Looks ahead in a system with events or explicit time, where a quiet spell need not be the end."""
 
+import functools
 import math
 from typing import Any
 
@@ -66,19 +67,21 @@ def far_time(dynamics: Dynamics, timing: Timing, state: State) -> tuple[Array, A
     x, given, stepper = state.path.x, state.given, state.stepper(dynamics)
     by_law = stepper.rows_by_law(dynamics.jacobian(x, given)[1], state.age)
 
-    def probe(_: Array, carry: Any, otherwise: Any = None) -> Any:
-        time = (1 + timing.stride) * carry[0]
+    def probe(leap: float, _: Array, carry: Any) -> Any:
+        time = (1 + timing.stride) * (leap * carry[0])
         then = given.at(time)
         rates = dynamics.rates(x, then)
         matrix = stepper.shifted(dynamics.jacobian(x, then)[0], by_law, 1 / jnp.minimum(time, 1e6 * state.age))
         stays = jnp.all(abs(matrix.solve(rates)) <= 1e-2 * state.yardstick)
-        return choose(jnp.isfinite(jnp.sum(rates)), (time, carry[1] & stays), otherwise or carry)
+        return choose(jnp.isfinite(jnp.sum(rates)), (time, carry[1] & stays), carry)
 
     late, stays = state.age, jnp.asarray(True)
     if not timing.in_rates:
         return late, stays
-    late, stays = repeat(round(math.log(_WATCHED) / math.log1p(timing.stride)), probe, (late, stays))
-    return repeat(_PROBES, lambda index, carry: probe(index, (_PROBE_RATIO * carry[0], carry[1]), carry), (late, stays))
+    watched = repeat(
+        round(math.log(_WATCHED) / math.log1p(timing.stride)), functools.partial(probe, 1.0), (late, stays)
+    )
+    return repeat(_PROBES, functools.partial(probe, _PROBE_RATIO), watched)
 
 
 def values_in_the_end(dynamics: Dynamics, state: State, x: Array) -> tuple[Array, Array]:
