@@ -1,6 +1,6 @@
 """The kinds of output file, and how they are written."""
 
-from jgscm.io.destination import TABLES, check_destination, replacing
+from jgscm.data.destination import TABLES, check_destination, replacing
 
 __all__ = ["PICTURES", "TABLES", "check_destination", "replacing"]
 

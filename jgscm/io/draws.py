@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from jgscm.data.destination import TABLES, check_destination, put_in_place
 from jgscm.engine.checkpoint import Checkpoint
 from jgscm.engine.hosts import Hosts
 from jgscm.engine.options import Options
@@ -24,7 +25,6 @@ from jgscm.engine.streaming import Draws, Progress
 from jgscm.engine.summarize import take_in
 from jgscm.engine.summary import Summary
 from jgscm.io import rows
-from jgscm.io.destination import TABLES, check_destination, put_in_place
 from jgscm.model.base import Model, held_name
 from jgscm.model.values import is_random
 
