@@ -11,14 +11,15 @@ from jgscm.engine.results import Solution
 from jgscm.engine.status import Status
 from jgscm.engine.verbs import sample
 from jgscm.fitting import elements
-from jgscm.fitting.kernel import Kernel, on_host, refuse_traced
+from jgscm.fitting.kernel import Kernel, on_host
 from jgscm.fitting.objective import Local, Objective, gram, total
 from jgscm.fitting.response import numbers_kernel
-from jgscm.fitting.search import Progress, Search, checked_positive
+from jgscm.fitting.search import Progress, Search
 from jgscm.fitting.space import Space, bounded, checked_bounds
 from jgscm.model.base import Model, initial_name
-from jgscm.model.names import unknown_name
-from jgscm.model.values import checked_value, is_random
+from jgscm.model.inputs import check_concrete, inputs_of, unbatched, with_inputs
+from jgscm.model.names import listed, unknown_name
+from jgscm.model.values import checked_value, checked_whole, is_random
 
 _SCANNED = 48  # doses, on a few draws, of which the best become starts
 _SCAN_DRAWS = 32
@@ -64,7 +65,7 @@ class Design:
 
 
 def design(
-    model: Model,
+    model: Any,
     targets: Iterable[str],
     goal: Mapping[str, Any],
     key: Any = 0,
@@ -100,15 +101,15 @@ def design(
         >>> print(round(design(chain, ["X"], {"Y": 2.0}).doses["X"], 6))
         0.5
     """
-    elements.check_single(model, "design")
-    refuse_traced("design", (model, goal))
+    model = unbatched(model, "design")
+    check_concrete(goal, "design")
     if not 0 <= unsolved < 1:
         raise ValueError(f"`unsolved` must be a share from 0 up to 1, but is {unsolved!r}.")
-    signature, known, options = model.signature, elements.domains(model), options or Options()
+    signature, known, options = model.signature, model.signature.domains, options or Options()
     kind = "variables and exogenous variables"
-    names = list(dict.fromkeys(signature.resolve(x, known, "Cannot dose", kind) for x in elements.listed(targets)))
+    names = list(dict.fromkeys(signature.resolve(x, known, "Cannot dose", kind) for x in listed(targets)))
     goal = _checked_goal(model, names, goal)
-    count = checked_positive("n", n) if any(map(is_random, elements.inputs(model).values())) else 1
+    count = checked_whole("n", n) if any(map(is_random, inputs_of(model).values())) else 1
     with on_host():
         untreated = sample(model, key, count, options=options)
         space = _space(model, names, untreated, checked_bounds(bounds))
@@ -120,7 +121,7 @@ def design(
         objective = _Misses(kernel, space, fixed, wanted, scale, each, unsolved)
         point = _best_point(objective, Search(space, 1, None, starts, key, None, progress), starts)
         doses = {name: x[()] for name, x in elements.unflattened(model, names, space.values(point)).items()}
-        treated = elements.with_inputs(model, doses)
+        treated = with_inputs(model, doses)
         solution = sample(treated, key, count, options=options)
         values = {name: np.asarray(solution.values[name])[np.asarray(solution.ok)] for name in goal}
     means = {name: x.mean(axis=0) for name, x in values.items()}
@@ -212,7 +213,7 @@ def _space(model: Model, names: list[str], untreated: Solution, bounds: Mapping[
     limits = {model.signature.aliases.get(name, name): ends for name, ends in bounds.items()}
     for stranger in sorted(limits.keys() - set(names)):
         raise ValueError(unknown_name("`bounds` names", stranger, "targets", names))
-    parameters, known = [], elements.domains(model)
+    parameters, known = [], model.signature.domains
     for name in names:
         usual = [np.asarray(untreated.values[name])] if name in untreated.values else []
         usual += [np.asarray(untreated.exogenous[x]) for x in (name, initial_name(name)) if x in untreated.exogenous]

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from jgscm.engine.options import Options
-from jgscm.fitting import elements
 from jgscm.fitting.budget import NoStartError, thriftily
 from jgscm.fitting.experiments import Experiment, experiments_of
 from jgscm.fitting.inference import infer
-from jgscm.fitting.kernel import on_host, refuse_traced
+from jgscm.fitting.kernel import on_host
 from jgscm.fitting.likelihood import Likelihood
 from jgscm.fitting.noise import Noise
 from jgscm.fitting.objective import Objective
 from jgscm.fitting.report import EquilibriumFit
-from jgscm.fitting.search import Progress, Search, checked_positive
-from jgscm.fitting.unknowns import Unknowns, choose, law_of
+from jgscm.fitting.search import Progress, Search
+from jgscm.fitting.unknowns import Unknowns, choose
 from jgscm.model.base import Model
-from jgscm.model.names import Named
+from jgscm.model.inputs import unbatched
+from jgscm.model.names import Named, listed
+from jgscm.model.values import checked_whole, law_of
 
 _MOST_STARTS = 16
 _WORK_OF_STARTS = 20_000  # rows solved in one step, over all starts
@@ -31,9 +32,8 @@ def estimate(
     model: Model, data: Any, free: Iterable[str] | None, method: Any, options: Options | None = None, **settings: Any
 ) -> EquilibriumFit:
     """Serves `fit`."""
-    refuse_traced("fit", model)
-    elements.check_single(model, "fit")
-    free = None if free is None else elements.listed(free)
+    model = unbatched(model, "fit")
+    free = None if free is None else listed(free)
     attempt = functools.partial(_estimate, model, experiments_of(model, data), free, method, **settings)
     return thriftily(attempt, options, lambda found: found.converged)
 
@@ -54,7 +54,7 @@ def _estimate(
     max_steps: int | None = None,
     progress: Progress = True,
 ) -> EquilibriumFit:
-    nodes = checked_positive("nodes", nodes)
+    nodes = checked_whole("nodes", nodes)
     always_given = set.intersection(*(set(experiment.given) for experiment in experiments))
     with on_host():
         unknowns, parameters = choose(model, free, always_given, bounds, log_scale)

@@ -10,9 +10,9 @@ import numpy as np
 from jgscm.data.settings import Dataset, Setting
 from jgscm.data.table import Table
 from jgscm.fitting import elements
-from jgscm.fitting.kernel import refuse_traced
 from jgscm.model.base import Model
-from jgscm.model.names import listing
+from jgscm.model.inputs import check_concrete
+from jgscm.model.names import element_names, listing
 from jgscm.model.values import is_random
 
 
@@ -68,7 +68,7 @@ def experiments_of(model: Model, data: Any) -> list[Experiment]:
 
 def _read(model: Model, setting: Setting) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """What the setting gives the model, by name, and what it measured, by label."""
-    signature, table, known = model.signature, setting.table, elements.domains(model)
+    signature, table, known = model.signature, setting.table, model.signature.domains
     if setting.targets is None or (setting.kind == "soft" and setting.targets):
         raise ValueError(
             "This model needs to be told what an experiment did, so it takes no soft intervention or unknown targets. "
@@ -79,7 +79,7 @@ def _read(model: Model, setting: Setting) -> tuple[dict[str, np.ndarray], dict[s
         name = signature.aliases.get(header.strip(), header.strip())
         if headers.setdefault(name, header) != header:
             raise ValueError(f"The columns {headers[name]!r} and {header!r} both stand for {name!r}. Drop one.")
-    labels = {name: elements.labels(name, domain.shape) for name, domain in known.items()}
+    labels = {name: element_names(name, domain.shape) for name, domain in known.items()}
     owners = {label: name for name, own in labels.items() for label in own}
     action, kind = "Cannot intervene on", "variables and exogenous variables"
     targets = {owners.get(t) or signature.resolve(t, known, action, kind): t for t in setting.targets}
@@ -114,7 +114,7 @@ def _read(model: Model, setting: Setting) -> tuple[dict[str, np.ndarray], dict[s
 
 def _complete(table: Table, headers: Mapping[str, str], labels: list[str]) -> np.ndarray:
     columns = [headers.get(label, label) for label in labels]
-    refuse_traced("fit", [table[column] for column in columns])
+    check_concrete([table[column] for column in columns], "fit")
     return table.numbers(columns)
 
 
@@ -122,7 +122,7 @@ def _numbers(table: Table, header: str) -> np.ndarray:
     """The column, with NaN for empty cells."""
     import pandas as pd
 
-    refuse_traced("fit", table[header])
+    check_concrete(table[header], "fit")
     column = pd.Series(table[header])
     seen, found = column.notna().to_numpy(), np.full(len(table), np.nan)
     if seen.any():

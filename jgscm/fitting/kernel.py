@@ -11,7 +11,6 @@ import numpy as np
 
 from jgscm.engine.status import Status
 from jgscm.fitting.budget import note_undecided
-from jgscm.model.values import is_traced
 
 RowFunction = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 """From constants, the inputs that move and those that do not, to outputs and a status. Equal ones compile once."""
@@ -32,14 +31,6 @@ def on_host() -> Iterator[None]:
     """Concrete work on doubles, whatever the caller's setting and even while the caller is tracing."""
     with jax.core.eval_context(), jax.enable_x64(True), jax.disable_jit(False):
         yield
-
-
-def refuse_traced(verb: str, inputs: Any) -> None:
-    if any(map(is_traced, jax.tree.leaves(inputs))):
-        raise ValueError(
-            f"`{verb}` needs concrete numbers, and cannot run under jit, vmap or grad. Inside those, differentiate "
-            "jgscm.solve itself."
-        )
 
 
 class Kernel:

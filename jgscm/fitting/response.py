@@ -13,9 +13,10 @@ from jgscm.engine.options import Options
 from jgscm.engine.verbs import solve
 from jgscm.fitting import elements
 from jgscm.fitting.kernel import Kernel
-from jgscm.fitting.unknowns import Unknown, Unknowns, law_of, owners_of
+from jgscm.fitting.unknowns import Unknown, Unknowns
 from jgscm.model.base import Model
-from jgscm.model.values import Coordinate, Shape, is_random, shape_of
+from jgscm.model.inputs import inputs_of, with_inputs
+from jgscm.model.values import Coordinate, Shape, is_random, law_of, owners_of, shape_of
 from jgscm.structure.system import split
 
 
@@ -33,7 +34,7 @@ class _Row:
         count = len(self.unknowns)
         assigned = self.unknowns.assignments(model, moving[:count])
         values = {name: value for name, value in assigned.items() if not is_random(value)}
-        inputs, normals = elements.inputs(model), split(moving[count:], [shape for _, shape in self.unseen])
+        inputs, normals = inputs_of(model), split(moving[count:], [shape for _, shape in self.unseen])
         for (name, _), normal in zip(self.unseen, normals, strict=True):
             from jgscm.fitting.laws import from_normal
 
@@ -43,7 +44,7 @@ class _Row:
                 values |= {own: drawn[..., inputs[own].index] for own in old.names if _shares(inputs.get(own), old)}
             else:
                 values[name] = from_normal(assigned.get(name, old), normal, name)
-        model = elements.with_inputs(model, values | elements.unflattened(model, self.given, fixed))
+        model = with_inputs(model, values | elements.unflattened(model, self.given, fixed))
         wanted = set(self.columns)
         names = [name for name in model.variables if not wanted.isdisjoint(elements.all_labels(model, [name]))]
         solution = solve(model, outputs=names, options=self.options)
@@ -66,7 +67,7 @@ class Response:
     def __init__(
         self, model: Model, unknowns: Unknowns, given: Sequence[str], columns: Sequence[str], options: Options
     ) -> None:
-        inputs, known = elements.inputs(model), elements.domains(model)
+        inputs, known = inputs_of(model), model.signature.domains
         firsts: dict[tuple[str, ...], str] = {}
         for name, value in inputs.items():
             if is_random(value) and name not in given:
@@ -85,7 +86,7 @@ def numbers_kernel(
     model: Model, moving: Iterable[str], given: Sequence[str], columns: Sequence[str], options: Options
 ) -> Kernel:
     """The kernel in which the named exogenous values and doses move, for a model in which nothing else is random."""
-    shapes = {name: elements.domains(model)[name].shape for name in moving}
+    shapes = {name: model.signature.domains[name].shape for name in moving}
     members = (Unknown((name,), None, shape, tuple(range(math.prod(shape)))) for name, shape in shapes.items())
     row = _Row(Unknowns(tuple(members)), (), tuple(given), tuple(columns), options)
     return Kernel(row, model, len(row.unknowns), len(columns), len(elements.all_labels(model, model.variables)))

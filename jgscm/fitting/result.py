@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 
-from jgscm.model.values import is_traced
+from jgscm.model.values import is_traced, namespace
 
 
 def penalized(log_likelihood: Any, dimension: Any, rows: Any, penalty: float = 1.0) -> Any:
     """`log_likelihood - penalty * dimension / 2 * log(rows)`: with a penalty of 1, the scale of every `.bic`."""
-    return log_likelihood - penalty * dimension / 2 * (jnp if is_traced(rows) else np).log(rows)
+    return log_likelihood - penalty * dimension / 2 * namespace(rows).log(rows)
 
 
 class Fit(eqx.Module):

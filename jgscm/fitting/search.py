@@ -1,6 +1,5 @@
 """A search for a minimum from several starts: its settings, its starts and its progress."""
 
-import numbers
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from jgscm.fitting.kernel import on_host
 from jgscm.fitting.objective import Objective
 from jgscm.fitting.space import Box, Space
 from jgscm.fitting.trust_region import TrustRegion
+from jgscm.model.values import checked_whole
 
 Progress = bool | Callable[[str], None]
 
@@ -31,9 +31,9 @@ class Search:
     def __init__(
         self, space: Space, size: int, method: Any, starts: int, key: Any, max_steps: int | None, progress: Progress
     ) -> None:
-        self.space, self._starts = space, checked_positive("starts", starts)
+        self.space, self._starts = space, checked_whole("starts", starts)
         self.generator = generator_of(key)
-        steps = () if max_steps is None else (checked_positive("max_steps", max_steps),)
+        steps = () if max_steps is None else (checked_whole("max_steps", max_steps),)
         if method is None and len(space) <= _MOST_FOR_SECOND_ORDER:
             self._optimizer = TrustRegion(*steps)
         elif method is None or (hasattr(method, "init") and hasattr(method, "update")):
@@ -75,12 +75,6 @@ class Search:
         points, losses = self._optimizer(objective, box.nearest(points), box, tolerance, watch)
         order = np.argsort(np.maximum(losses, losses.min() + 10 * tolerance), kind="stable")
         return points[order], losses[order]
-
-
-def checked_positive(name: str, count: Any) -> int:
-    if not isinstance(count, numbers.Integral) or int(count) < 1:
-        raise ValueError(f"`{name}` must be a whole number of at least 1, but is {count!r}.")
-    return int(count)
 
 
 def generator_of(key: Any) -> np.random.Generator:

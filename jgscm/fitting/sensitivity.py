@@ -1,7 +1,7 @@
 """Local sensitivities as a table."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,9 +9,8 @@ from jgscm.engine.inputs import chosen_outputs
 from jgscm.engine.options import Options
 from jgscm.engine.status import Status
 from jgscm.fitting import elements
-from jgscm.fitting.kernel import refuse_traced
 from jgscm.fitting.response import numbers_kernel
-from jgscm.model.base import Model
+from jgscm.model.inputs import inputs_of, unbatched
 from jgscm.model.names import listing
 from jgscm.model.values import is_random
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def sensitivities(
-    model: Model,
+    model: Any,
     inputs: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
     *,
@@ -50,9 +49,8 @@ def sensitivities(
     """
     import pandas as pd
 
-    elements.check_single(model, "sensitivities")
-    refuse_traced("sensitivities", model)
-    given = elements.inputs(model)
+    model = unbatched(model, "sensitivities")
+    given = inputs_of(model)
     names = elements.chosen_inputs(model, inputs, given)
     if random := [name for name in names if is_random(given[name])]:
         raise ValueError(

@@ -12,11 +12,10 @@ from jgscm.engine.inputs import chosen_outputs
 from jgscm.engine.options import Options
 from jgscm.engine.verbs import sample, solve
 from jgscm.fitting import elements
-from jgscm.fitting.kernel import on_host, refuse_traced
-from jgscm.fitting.unknowns import owners_of
-from jgscm.model.base import Model
+from jgscm.fitting.kernel import on_host
+from jgscm.model.inputs import inputs_of, unbatched, with_inputs
 from jgscm.model.names import listing
-from jgscm.model.values import is_random
+from jgscm.model.values import checked_whole, is_random, owners_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +53,7 @@ class SobolIndices:
 
 
 def sobol_indices(
-    model: Model,
+    model: Any,
     key: Any = 0,
     n: int = 10_000,
     inputs: Iterable[str] | None = None,
@@ -79,19 +78,16 @@ def sobol_indices(
     """
     import pandas as pd
 
-    elements.check_single(model, "sobol_indices")
-    refuse_traced("sobol_indices", model)
-    given, options = elements.inputs(model), options or Options()
+    model = unbatched(model, "sobol_indices")
+    given, options = inputs_of(model), options or Options()
     names = elements.chosen_inputs(model, inputs, [name for name, value in given.items() if is_random(value)])
     if (fixed := [name for name in names if not is_random(given[name])]) or not names:
         raise ValueError(
             f"Sobol indices need random inputs, but {listing(fixed) if fixed else 'the model'} has only fixed values. "
             "Give distributions with jgscm.vary(model, 0.2) or .with_exogenous()."
         )
-    if checked_count(n) < 2:
-        raise ValueError(f"`n` must be at least 2, but is {n}.")
     factors = list(dict.fromkeys(owners_of(name, given[name]) for name in names))
-    variables, count = chosen_outputs(model.signature, outputs), int(n)
+    variables, count = chosen_outputs(model.signature, outputs), checked_whole("n", checked_count(n), 2)
     rows, missing = elements.all_labels(model, variables), []
 
     def table(solution: Any) -> np.ndarray:
@@ -109,7 +105,7 @@ def sobol_indices(
         columns = []
         for owners in factors:
             mixed = base_inputs | {name: other_inputs[name] for name in owners if name in other_inputs}
-            change = table(solve(elements.with_inputs(model, mixed), outputs=variables, options=options)) - base
+            change = table(solve(with_inputs(model, mixed), outputs=variables, options=options)) - base
             terms = np.stack([(other - mean) * change, change**2 / 2]) / variance
             indices = terms.mean(axis=1)
             errors = (terms - indices[:, None] * spread / variance).std(axis=1) / np.sqrt(count)

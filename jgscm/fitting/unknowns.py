@@ -1,18 +1,16 @@
 """Which of a model's numbers `fit` estimates, and how to put estimates back."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from jgscm.fitting import elements
 from jgscm.fitting.space import Parameter, bounded, checked_bounds
-from jgscm.model.base import Model, initial_name
+from jgscm.model.base import Model, Signature, initial_name
 from jgscm.model.domain import Domain
-from jgscm.model.names import listing, unknown_name
-from jgscm.model.values import Coordinate, Shape, is_random, is_traced
+from jgscm.model.names import element_names, listed, listing, unknown_name
+from jgscm.model.values import Coordinate, Shape, is_random, law_of, namespace, owners_of
 
 
 class Unknown(NamedTuple):
@@ -30,15 +28,6 @@ class Unknown(NamedTuple):
         return owner if self.field is None else f"{owner}.{self.field}"
 
 
-def owners_of(name: str, value: Any) -> tuple[str, ...]:
-    """The names that share a distribution."""
-    return value.names if isinstance(value, Coordinate) else (name,)
-
-
-def law_of(value: Any) -> Any:
-    return value.law if isinstance(value, Coordinate) else value
-
-
 @dataclasses.dataclass(frozen=True)
 class Unknowns:
     members: tuple[Unknown, ...]
@@ -48,7 +37,7 @@ class Unknowns:
 
     def arrays(self, vector: Any) -> dict[Unknown, Any]:
         """Each unknown's share of a vector."""
-        found, start, xp = {}, 0, jnp if is_traced(vector) else np
+        found, start, xp = {}, 0, namespace(vector)
         for member in self.members:
             size, part = int(np.prod(member.shape)), vector[start : start + len(member.places)]
             if len(part) < size:
@@ -84,14 +73,15 @@ def choose(
 ) -> tuple[Unknowns, list[Parameter]]:
     """The arguments are those of `fit`. The data states the values of `given` in every row."""
     chosen: dict[Unknown, _Choice] = {}
-    for name in _defaults(model, given) if free is None else elements.listed(free):
-        chosen |= _named(model, name)
+    exogenous = model.exogenous
+    for name in _defaults(model, given) if free is None else listed(free):
+        chosen |= _named(model.signature, exogenous, name)
     for member in chosen:
         if member.owners[0] in given:
             raise ValueError(f"Cannot estimate {member.name!r}: the data gives its value in every row.")
 
     def ids(names: Iterable[str], role: str) -> dict[str, str]:
-        known = {member.name for member in chosen} | {x for m in chosen for x in elements.labels(m.name, m.shape)}
+        known = {member.name for member in chosen} | {x for m in chosen for x in element_names(m.name, m.shape)}
         found = {model.signature.aliases.get(name, name): name for name in names}
         for stranger in sorted(found.keys() - known):
             raise ValueError(unknown_name(f"`{role}` names", stranger, "free parameters", sorted(known)))
@@ -99,10 +89,10 @@ def choose(
 
     bounds = checked_bounds(bounds)
     limits = {name: bounds[typed] for name, typed in ids(bounds, "bounds").items()}
-    logs = log_scale if isinstance(log_scale, bool | None) else ids(elements.listed(log_scale), "log_scale")
+    logs = log_scale if isinstance(log_scale, bool | None) else ids(listed(log_scale), "log_scale")
     parameters, is_kinetic = [], _is_kinetic(model)
     for member, choice in chosen.items():
-        labels = elements.labels(member.name, member.shape)
+        labels = element_names(member.name, member.shape)
         for place, domain in zip(member.places, choice.domains, strict=True):
             label = labels[place]
             own = limits.get(label, limits.get(member.name))
@@ -133,8 +123,7 @@ def _defaults(model: Model, given: Collection[str]) -> list[str]:
     return numbers or [name for name, value in exogenous.items() if is_random(value)] or list(exogenous)
 
 
-def _named(model: Model, typed: str) -> dict[Unknown, _Choice]:
-    signature, exogenous = model.signature, model.exogenous
+def _named(signature: Signature, exogenous: Mapping[str, Any], typed: str) -> dict[Unknown, _Choice]:
     name, field = typed, None
     if isinstance(typed, str) and typed not in exogenous and typed.rpartition(".")[0] in exogenous:
         name, _, field = typed.rpartition(".")

@@ -11,21 +11,17 @@ import numpy as np
 from jgscm.engine.options import Options
 from jgscm.engine.status import Status
 from jgscm.fitting.budget import NoStartError, thriftily
-from jgscm.fitting.elements import with_inputs
 from jgscm.fitting.inference import infer
 from jgscm.fitting.kernel import Kernel
 from jgscm.fitting.objective import Local, total
 from jgscm.fitting.report import EquilibriumFit
 from jgscm.fitting.search import Progress, Search
 from jgscm.fitting.space import Parameter, Space
-from jgscm.io.composition import flatten
-from jgscm.io.document import parse
 from jgscm.io.kinetics import Kinetics
-from jgscm.io.limits import read_bytes
 from jgscm.io.petab_observables import Observations
 from jgscm.io.petab_tables import Row, Tables, read_tables
-from jgscm.io.sbml import to_ode
-from jgscm.io.source import Source
+from jgscm.io.sbml import read_document, to_ode
+from jgscm.model.inputs import with_inputs
 from jgscm.model.names import listing, unknown_name
 from jgscm.model.ode import ODE
 
@@ -54,10 +50,8 @@ class PetabProblem:
         self.nominal = {name: row.number("nominalValue", math.nan) for name, row in rows.items()}
         self._space = Space([_parameter(row) for row in rows.values() if _is_estimated(row)])
         self.free = tuple(self._space.names)
-        self._fixed = {name: rows[name].number("nominalValue") for name in rows if name not in self.free}
-        source = Source(os.fspath(tables.model))
-        document = parse(read_bytes(tables.model), source)
-        flatten(document, tables.model, source)
+        self._fixed = {name: row.number("nominalValue") for name, row in rows.items() if not _is_estimated(row)}
+        document, source = read_document(tables.model)
         self._plain, self._size = to_ode(document, source), len(tables.measurements)
         kinetics = Kinetics(document.getModel(), source)
         self._observations = Observations(self._plain, kinetics, tables, [*self.free, *self._fixed])

@@ -1,5 +1,6 @@
 """The steady states of a PEtab problem's conditions."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +10,11 @@ import numpy as np
 
 from jgscm.engine.options import Options
 from jgscm.engine.verbs import solve
-from jgscm.fitting.elements import with_inputs
 from jgscm.io.expression import ONE
 from jgscm.io.kinetics import Kinetics
 from jgscm.io.petab_tables import Row, Tables, as_number
 from jgscm.model.base import initial_name
+from jgscm.model.inputs import with_inputs
 from jgscm.model.ode import ODE
 
 Pair = tuple[str, str]
@@ -57,9 +58,13 @@ class Conditions:
         self._carried = [
             name for name in model.states if (own := kinetics.quantities[name]).is_species or own.rate_rule is not None
         ]
+        species = [own for own in kinetics.quantities.values() if own.is_species and own.value]
+        self._filled = {own.element.getCompartment() for own in species if own.element.isSetInitialAmount()}
+        used = {name: tables.conditions[name] for pair in pairs for name in pair if name}
+        changes = self._changes(used)
         self._batches: dict[Any, dict[Pair, list[dict[str, _Change]]]] = {}
         for pair in pairs:
-            stages = [self._changes(tables.conditions[name]) for name in pair if name]
+            stages = [changes[name] for name in pair if name]
             self._batches.setdefault(tuple(map(tuple, stages)), {})[pair] = stages
         self.pairs = [pair for batch in self._batches.values() for pair in batch]
 
@@ -73,34 +78,43 @@ class Conditions:
         return None if quantity is None or quantity.value is None else self._pool.of_number(quantity.value)
 
     def exogenous_name(self, name: str) -> str:
-        return initial_name(name) if name in self._model.variables else name
+        return initial_name(name) if name in self._model.signature.variable_domains else name
 
-    def _changes(self, condition: Row) -> dict[str, _Change]:
-        kinetics, changes = self._kinetics, {}
-        rows = self._tables.parameters | {name: condition for name, cell in condition.cells.items() if cell}
-        for name in sorted(rows.keys() & kinetics.quantities.keys()):
-            row, quantity, exogenous = rows[name], kinetics.quantities[name], self.exogenous_name(name)
-            if quantity.assignment_rule is not None or exogenous not in self._model.signature.exogenous_domains:
+    def _changes(self, conditions: Mapping[str, Row]) -> dict[str, dict[str, _Change]]:
+        """What each condition sets, with what the parameter table sets in all."""
+        quantities, parameters = self._kinetics.quantities, self._tables.parameters
+        everywhere = self._checked({name: row for name, row in parameters.items() if name in quantities})
+        own = {
+            key: self._checked({name: row for name, cell in row.cells.items() if cell and name in quantities})
+            for key, row in conditions.items()
+        }
+        # A constant that only some conditions set keeps its own value in the others, so that all make one batch.
+        constants = sorted({name for names in own.values() for name in names if not quantities[name].is_variable})
+        blank = dataclasses.replace(next(iter(conditions.values())), cells={})
+        shared = dict(self._change(blank, name) for name in (*everywhere, *constants))
+        amounts = [name for name in everywhere if self._kinetics.is_amount(name)]  # whose volume a condition may set
+        return {
+            key: shared | dict(self._change(row, name) for name in (*amounts, *own[key]))
+            for key, row in conditions.items()
+        }
+
+    def _checked(self, rows: Mapping[str, Row]) -> list[str]:
+        """The names that these rows set, in order."""
+        kinetics, signature = self._kinetics, self._model.signature
+        for name, row in rows.items():
+            is_ruled = kinetics.quantities[name].assignment_rule is not None
+            if is_ruled or self.exogenous_name(name) not in signature.exogenous_domains:
                 row.fail(f"{name!r} cannot be set: the model computes it by a rule, or has it as a stoichiometry.")
-            if any(self._has_amount_in(species, name) for species in kinetics.quantities.values()):
+            if name in self._filled:
                 row.refuse(f"a new size for the compartment {name!r}, whose species start from amounts")
-            volume = kinetics.volume(name) if kinetics.is_amount(name) else ONE
-            if volume.value in self._model.variables:
+            if kinetics.is_amount(name) and kinetics.volume(name).value in signature.variable_domains:
                 row.refuse(f"an amount of {name!r} in a compartment that changes")
-            divisor = (
-                self.position(condition, volume.value) if volume.op == "read" else self._pool.of_number(volume.value)
-            )
-            changes[exogenous] = _Change(*(int(at or 0) for at in (self.position(condition, name), divisor)))
-        return changes
+        return sorted(rows)
 
-    @staticmethod
-    def _has_amount_in(species: Any, compartment: str) -> bool:
-        element = species.element
-        return (
-            species.is_species
-            and element.getCompartment() == compartment
-            and bool(element.isSetInitialAmount() and species.value)
-        )
+    def _change(self, condition: Row, name: str) -> tuple[str, _Change]:
+        volume = self._kinetics.volume(name) if self._kinetics.is_amount(name) else ONE
+        divisor = self.position(condition, volume.value) if volume.op == "read" else self._pool.of_number(volume.value)
+        return self.exogenous_name(name), _Change(self.position(condition, name) or 0, divisor or 0)
 
     def steady_states(self, pool: jax.Array, names: Sequence[str], options: Options) -> tuple[jax.Array, jax.Array]:
         """The named variables for each of `pairs`, and its status."""
@@ -110,9 +124,8 @@ class Conditions:
             status = jnp.zeros(len(batch), int)
             for stage in zip(*batch.values(), strict=True):
                 values = {initial_name(name): self._as_start(name, before[name]) for name in self._carried if before}
-                for name in stage[0]:
-                    numbers, volumes = np.array([changes[name] for changes in stage]).T
-                    values[name] = pool[numbers] / pool[volumes]
+                numbers, volumes = np.array([[*changes.values()] for changes in stage], int).reshape(len(stage), -1, 2).T
+                values |= zip(stage[0], pool[numbers] / pool[volumes], strict=True)
                 solution = solve(with_inputs(self._model, values), options=options)
                 before, status = solution.values, jnp.where(status == 0, solution.status, status)
             columns = [jnp.broadcast_to(before[name], (len(batch),)) for name in names]

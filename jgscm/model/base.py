@@ -51,6 +51,11 @@ class Signature:
         return dict(self.exogenous)
 
     @functools.cached_property
+    def domains(self) -> dict[str, Domain]:
+        """Those of the exogenous variables, then those of the variables."""
+        return self.exogenous_domains | self.variable_domains
+
+    @functools.cached_property
     def held_names(self) -> dict[str, str]:
         """Each variable by the name under which a function asks whether it is intervened on."""
         return {held_name(name): name for name in self.variable_domains}
@@ -59,7 +64,7 @@ class Signature:
     def aliases(self) -> dict[str, str]:
         """Ids by display name, for the display names that are unique and are not ids themselves."""
         uses = collections.Counter(label for _, label in self.labels)
-        ids = self.variable_domains.keys() | self.exogenous_domains.keys()
+        ids = self.domains
         aliases = {label: name for name, label in self.labels if uses[label] == 1 and label not in ids}
         initial = {initial_name(label): initial_name(name) for label, name in aliases.items()}
         return {label: name for label, name in initial.items() if name in ids and label not in ids} | aliases
@@ -69,7 +74,7 @@ class Signature:
         found = self.aliases.get(name) or name
         if found in known:
             return found
-        if found in self.variable_domains or found in self.exogenous_domains:
+        if found in self.domains:
             raise ValueError(f"{action} {name!r}: it is not one of the {kind} ({listing(known)}). {advice}".strip())
         sharers = [id_ for id_, label in self.labels if label == name]
         if sharers:
@@ -84,7 +89,9 @@ class Signature:
         if name in self.exogenous_domains:
             return exogenous(name)
         known = self.variable_domains | self.exogenous_domains
-        raise UnknownNameError(unknown_name("cannot read", name, "variables and exogenous variables", known))
+        advice = f" Only an ODE reads the time, under the name that it is given, as in ODE(..., time={name!r})."
+        message = unknown_name("cannot read", name, "variables and exogenous variables", known)
+        raise UnknownNameError(message + advice * (name in ("t", "time")))
 
 
 def initial_name(variable: str) -> str:
@@ -145,7 +152,9 @@ class Model(eqx.Module):
         return dict(self.signature.labels)
 
     def shape(self, variable: str) -> Shape:
-        return self.signature.variable_domains[variable].shape
+        signature = self.signature
+        domains = signature.variable_domains
+        return domains[signature.resolve(variable, domains, "There is no shape for", "variables")].shape
 
     @abc.abstractmethod
     def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:

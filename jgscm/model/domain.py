@@ -3,7 +3,10 @@
 import dataclasses
 import math
 import numbers
+from collections.abc import Collection, Mapping
 from typing import Any
+
+from jgscm.model.names import unknown_name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,13 +60,17 @@ def interval(lower: float, upper: float, *, closed: bool = True) -> Domain:
     return Domain(float(lower), float(upper), closed)
 
 
-def checked_domain(name: str, domain: object) -> Domain:
-    if not isinstance(domain, Domain):
+def checked_domains(names: Collection[str], domain: Domain | Mapping[str, Domain]) -> dict[str, Domain]:
+    """Each variable's domain, from one for all or from some by name. The default is `real`."""
+    given = domain if isinstance(domain, Mapping) else dict.fromkeys(names, domain)
+    for stranger in sorted(given.keys() - set(names), key=str):
+        raise ValueError(unknown_name("`domain` names", stranger, "variables", names))
+    for name in (name for name, own in given.items() if not isinstance(own, Domain)):
         raise TypeError(
-            f"The domain of {name!r} is {domain!r}. "
+            f"The domain of {name!r} is {given[name]!r}. "
             "Use jgscm.real, jgscm.positive, jgscm.nonnegative or jgscm.interval(lower, upper)."
         )
-    return domain
+    return {name: given.get(name, real) for name in names}
 
 
 real = Domain()

@@ -58,20 +58,26 @@ class Function(eqx.Module):
         return f"Function({getattr(function, '__name__', type(function).__name__)})"
 
     def evaluate(self, draw: Draw, role: str) -> Any:
-        """Calls the function, naming it by `role` if that fails."""
-        try:
-            return self.original(draw)
-        except UnknownNameError as error:
-            raise ValueError(f"{role}: {error}") from error
-        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-            raise ValueError(
-                f"{role} cannot be traced by JAX: it needs the concrete value of an input. Use jax.numpy in place of "
-                "math and numpy, jnp.where in place of `if`, jnp.maximum in place of max(), and no float() or int()."
-            ) from error
+        return evaluated(self.original, draw, role)
+
+
+def evaluated(function: Callable[[Draw], Any], draw: Draw, role: str) -> Any:
+    """Calls the function, naming it by `role` if that fails."""
+    try:
+        return function(draw)
+    except UnknownNameError as error:
+        raise ValueError(f"{role}: {error}") from error
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise ValueError(
+            f"{role} cannot be traced by JAX: it needs the concrete value of an input. Use jax.numpy in place of "
+            "math and numpy, jnp.where in place of `if`, jnp.maximum in place of max(), and no float() or int()."
+        ) from error
 
 
 def real_array(value: Any, role: str) -> jax.Array:
     """What a function returned, as an array of real numbers."""
+    if is_traced(value) and value.dtype == jnp.result_type(float) and not value.weak_type:
+        return value  # the usual case, in which converting would take longer than tracing the function did
     try:
         array = jnp.asarray(value)
     except (TypeError, ValueError) as error:

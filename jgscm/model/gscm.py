@@ -8,9 +8,9 @@ import jax
 
 from jgscm.model.activation import ActivationSet, always
 from jgscm.model.base import Arrays, Model, Signature, declare
-from jgscm.model.domain import Domain, checked_domain, real
+from jgscm.model.domain import Domain, checked_domains, real
 from jgscm.model.function import Function, real_array
-from jgscm.model.names import Draw, checked_names, unknown_name
+from jgscm.model.names import Draw, checked_names, listed, unknown_name
 from jgscm.model.values import Assignments
 
 
@@ -60,14 +60,14 @@ class GSCM(Model):
         constraints: Mapping[str, Constraint | Callable[[Any], Any]],
         exogenous: Assignments | None = None,
     ) -> None:
-        names = checked_names([variables] if isinstance(variables, str) else variables, "variables")
+        names = checked_names(listed(variables), "variables")
         if not names:
             raise ValueError("A GSCM needs at least one variable.")
         if not isinstance(constraints, Mapping):
             raise TypeError("`constraints` must map names to constraints, as in {'ohm': jgscm.Constraint(...)}.")
-        domains = variables if isinstance(variables, Mapping) else dict.fromkeys(names, real)
+        domains = checked_domains(names, variables if isinstance(variables, Mapping) else real)
         entries, self._exogenous = declare({} if exogenous is None else exogenous, {})
-        self.signature = Signature(tuple((n, checked_domain(n, d)) for n, d in domains.items()), entries)
+        self.signature = Signature(tuple(domains.items()), entries)
         self._doses = {}
         self._constraint_names = checked_names(constraints, "constraints")
         self.functions = tuple(c if isinstance(c, Constraint) else Constraint(c) for c in constraints.values())

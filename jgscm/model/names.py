@@ -5,8 +5,25 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
+import numpy as np
+
+Names = str | Iterable[str]
+"""One name stands for a list of it."""
 
 _MOST_LISTED = 12
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def indexed(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{','.join(map(str, index))}]" if index else name
+
+
+def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    """As in the columns of `Solution.to_pandas`."""
+    return [indexed(name, index) for index in np.ndindex(shape)] if shape else [name]
 
 
 def listing(names: Iterable[str]) -> str:

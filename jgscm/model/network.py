@@ -1,7 +1,6 @@
 """Reaction networks written in Python."""
 
 import dataclasses
-import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import jax
 
 from jgscm.model.domain import nonnegative
-from jgscm.model.function import Function
+from jgscm.model.function import Function, evaluated
 from jgscm.model.names import Draw, checked_names
 from jgscm.model.ode import ODE
 from jgscm.model.reactions import Reaction, Side, activity_name
@@ -65,8 +64,10 @@ class _MassAction:
     reactants: Any
 
     def __call__(self, draw: Draw) -> Any:
-        powers = (draw[name] ** (int(count) if count.is_integer() else count) for name, count in self.reactants)
-        return math.prod(powers, start=draw[self.constant])
+        rate = draw[self.constant]
+        for name, count in self.reactants:
+            rate = rate * (draw[name] if count == 1 else draw[name] ** (int(count) if count.is_integer() else count))
+        return rate
 
 
 # Not an Equinox module, whose tree structure does not survive pickling.
@@ -78,14 +79,24 @@ class _Balance:
     species: tuple[str, ...] = dataclasses.field(metadata={"static": True})
 
     def __call__(self, draw: Draw) -> dict[str, Any]:
-        rates: dict[str, Any] = dict.fromkeys(self.species, 0.0)
+        # Tracing takes a large network's time, so nothing is multiplied by one or added to zero.
+        rates: dict[str, Any] = {}
         for reaction, law in zip(self.reactions, self.laws, strict=True):
             share = draw[activity_name(reaction.id)]
             if isinstance(share, float) and not share:
                 continue
             role = f"The rate of reaction {reaction.id!r}"
-            flux = share * Function(law, role).evaluate(draw, role)
+            flux = _times(share, evaluated(law, draw, role))
             made, used = dict(reaction.products), dict(reaction.reactants)
             for name in used | made:
-                rates[name] = rates[name] + (made.get(name, 0.0) - used.get(name, 0.0)) * flux
-        return rates
+                count = made.get(name, 0.0) - used.get(name, 0.0)
+                if name not in rates:
+                    rates[name] = _times(count, flux)
+                elif count:
+                    change = _times(abs(count), flux)
+                    rates[name] = rates[name] + change if count > 0 else rates[name] - change
+        return {name: rates.get(name, 0.0) for name in self.species}
+
+
+def _times(factor: Any, flux: Any) -> Any:
+    return flux if isinstance(factor, float) and factor == 1 else factor * flux

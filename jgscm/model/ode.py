@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax.extend.core import set_current_trace, take_current_trace
 
 from jgscm.model.base import Arrays, Model, Signature, declare, initial_name, push_name, switch_names
-from jgscm.model.domain import Domain, checked_domain, interval, real
+from jgscm.model.domain import Domain, checked_domains, interval, real
 from jgscm.model.events import Event, Occurrence, checked_events
 from jgscm.model.function import Function, real_array
-from jgscm.model.names import Draw, checked_names, listing, unknown_name
+from jgscm.model.names import Draw, checked_names, listed, listing, unknown_name
 from jgscm.model.reactions import Reaction, activity_name, checked_reactions, inhibition_name, resolved
 from jgscm.model.values import Assignments, Shape, Unchecked, is_random, split_joint_laws
 
@@ -85,7 +85,7 @@ class ODE(Model):
         names = checked_names([*(name for name, _ in pairs), *rules], "variables")
         if not names:
             raise ValueError("An ODE needs at least one variable in `initial`.")
-        domains = _domains(names, domain)
+        domains = checked_domains(names, domain)
         formulas = {name: value for name, value in pairs if callable(value) and not is_random(value)}
         given = {
             tuple(map(initial_name, key)) if isinstance(key, tuple) else initial_name(key): value
@@ -114,7 +114,7 @@ class ODE(Model):
             tuple((name, start_domains.get(initial_name(name), domains[name])) for name in names),
             parameters + starts + tuple((initial_name(name), domains[name]) for name in formulas),
             tuple((labels or {}).items()),
-            frozenset([structural] if isinstance(structural, str) else structural),
+            frozenset(listed(structural)),
         )
         self._exogenous = parameter_values + start_values + (None,) * len(formulas)
         self._doses = {}
@@ -321,13 +321,6 @@ def _unless_held(name: str, exogenous: Arrays, free: jax.Array, held: Any = None
     if switch not in exogenous:
         return free
     return jnp.where(exogenous[switch] > 0, exogenous[dose] if held is None else held, free)
-
-
-def _domains(names: tuple[str, ...], domain: Domain | Mapping[str, Domain]) -> dict[str, Domain]:
-    domains = domain if isinstance(domain, Mapping) else dict.fromkeys(names, domain)
-    for stranger in domains.keys() - set(names):
-        raise ValueError(unknown_name("`domain` names", stranger, "variables", names))
-    return {name: checked_domain(name, domains.get(name, real)) for name in names}
 
 
 def _shaped(value: Any, shape: Shape, role: str) -> jax.Array:

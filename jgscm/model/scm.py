@@ -12,10 +12,10 @@ import numpy as np
 
 from jgscm.model.activation import unless
 from jgscm.model.base import Arrays, Model, Signature, declare
-from jgscm.model.domain import Domain, checked_domain, real
+from jgscm.model.domain import Domain, checked_domains, real
 from jgscm.model.function import Function, real_array
 from jgscm.model.gscm import GSCM, Constraint
-from jgscm.model.names import Draw, checked_names, unknown_name
+from jgscm.model.names import Draw, checked_names
 from jgscm.model.values import Assignments, Shape
 
 
@@ -49,11 +49,8 @@ class SCM(Model):
         names = checked_names(equations, "variables")
         if not names:
             raise ValueError("An SCM needs at least one equation.")
-        given = domain if isinstance(domain, Mapping) else dict.fromkeys(names, domain)
-        for stranger in sorted(given.keys() - set(names)):
-            raise ValueError(unknown_name("`domain` names", stranger, "variables", names))
         entries, self._exogenous = declare({} if exogenous is None else exogenous, {})
-        declared = Signature(tuple((name, checked_domain(name, given.get(name, real))) for name in names), entries)
+        declared = Signature(tuple(checked_domains(names, domain).items()), entries)
         functions = {name: Function(equations[name], _role(name)) for name in names}
         shapes, reads = _inspected(declared, functions)
         variables = tuple((name, domain.array(*shapes[name])) for name, domain in declared.variables)

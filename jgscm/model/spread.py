@@ -12,6 +12,7 @@ from jax.extend.core import Jaxpr, Var, jaxprs_in_params
 
 from jgscm.model.base import Model, initial_name
 from jgscm.model.domain import Domain
+from jgscm.model.names import listed
 from jgscm.model.values import is_random, is_traced
 
 M = TypeVar("M", bound=Model)
@@ -42,7 +43,7 @@ def vary(model: M, spread: float, names: str | Iterable[str] | None = None) -> M
         spared = model.signature.structural | _exponents(model)
         chosen = [name for name, value in exogenous.items() if name not in spared and not is_random(value)]
     else:
-        chosen = [_chosen(model, name, exogenous) for name in ([names] if isinstance(names, str) else names)]
+        chosen = [_chosen(model, name, exogenous) for name in listed(names)]
     return model.with_exogenous({name: _around(exogenous[name], spread) for name in chosen})
 
 

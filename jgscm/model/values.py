@@ -1,5 +1,6 @@
 """Values of exogenous variables and doses: numbers, arrays, distributions and parts of joint laws."""
 
+import numbers
 import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -35,6 +36,15 @@ def is_random(value: Any) -> bool:
     # Whoever holds a distribution has imported numpyro, so others need not wait for it.
     distributions = sys.modules.get("numpyro.distributions")
     return isinstance(value, Coordinate) or bool(distributions and isinstance(value, distributions.Distribution))
+
+
+def owners_of(name: str, value: Any) -> tuple[str, ...]:
+    """The names that share a distribution."""
+    return value.names if isinstance(value, Coordinate) else (name,)
+
+
+def law_of(value: Any) -> Any:
+    return value.law if isinstance(value, Coordinate) else value
 
 
 def is_traced(value: Any) -> bool:
@@ -78,6 +88,12 @@ def split_joint_laws(assignments: Assignments) -> list[tuple[Any, Any]]:
                 f"The joint law of {key} must be a distribution whose draws have a last axis of length {len(key)}."
             )
     return pairs
+
+
+def checked_whole(name: str, count: Any, least: int = 1) -> int:
+    if not isinstance(count, numbers.Integral) or int(count) < least:
+        raise ValueError(f"`{name}` must be a whole number of at least {least}, but is {count!r}.")
+    return int(count)
 
 
 def checked_value(name: str, value: Any, domain: Domain) -> Any:

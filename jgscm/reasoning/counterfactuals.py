@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import numbers
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -14,10 +13,10 @@ from jgscm.engine.results import Solution
 from jgscm.engine.verbs import solve
 from jgscm.model.base import Model
 from jgscm.model.domain import nonnegative, real
+from jgscm.model.inputs import as_model, batch_of, check_concrete
 from jgscm.model.names import listing
-from jgscm.model.values import checked_value, is_random
+from jgscm.model.values import checked_value, checked_whole, is_random
 from jgscm.reasoning.abduction import Abduction
-from jgscm.reasoning.draws import batch_of, check_concrete
 
 _MOST_BATCHES = 30
 _LEAST_BATCH = 256
@@ -79,11 +78,8 @@ def counterfactual(
         >>> round(float(counterfactual(line, {"X": 1.0, "Y": 4.5}, {"X": 2.0}).exact["Y"]), 6)
         8.5
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"`counterfactual` takes a GSCM, an SCM or an ODE, but got {model!r}.")
+    model, n = as_model(model, "counterfactual"), checked_whole("n", n)
     check_concrete(model, "counterfactual")
-    if not isinstance(n, numbers.Integral) or n < 1:
-        raise ValueError(f"`n` must be a whole number of at least 1, but is {n!r}.")
     if batch_of(model) or any(map(is_random, model.interventions.values())):
         raise ValueError("`counterfactual` needs the single doses and values under which the observation was made.")
     observed, noise = (
@@ -97,17 +93,16 @@ def counterfactual(
         raise ValueError("The intervention must give single numbers. Ask for one dose at a time.")
 
     with jax.enable_x64(True):
-        values, weights = _posterior(Abduction(model, observed, noise, tolerance), checked_key(key), int(n))
+        values, weights = _posterior(Abduction(model, observed, noise, tolerance), checked_key(key), n)
     # Systematic resampling adds the least noise, once shuffling has broken the pattern of the roots.
     generator = np.random.default_rng(np.asarray(jax.random.key_data(checked_key(key))))
     order, marks = generator.permutation(len(weights)), (np.arange(n) + generator.uniform()) / n
     picked = order[np.searchsorted(np.cumsum(weights[order]), marks).clip(max=len(weights) - 1)]
-    # A parameter that the intervention sets keeps its new value.
-    kept = {name: x[picked] for name, x in values.items() if is_random(changed.exogenous[name])}
-    for name in (
-        name for name, x in changed.exogenous.items() if is_random(x) and not _is_same(x, model.exogenous.get(name))
-    ):
+    before, after = model.exogenous, changed.exogenous
+    for name in (name for name, x in after.items() if is_random(x) and not _is_same(x, before.get(name))):
         raise ValueError(f"The intervention gives {name!r} a new distribution, to which no observation can be tied.")
+    # A parameter that the intervention sets keeps its new value.
+    kept = {name: x[picked] for name, x in values.items() if is_random(after[name])}
     solution = (
         solve(changed, kept, outputs=outputs)
         if kept

@@ -18,6 +18,7 @@ from jgscm.model.backed import Backed
 from jgscm.model.base import Arrays
 from jgscm.model.domain import Domain, nonnegative, real
 from jgscm.model.gscm import GSCM, Constraint
+from jgscm.model.inputs import as_model
 from jgscm.model.names import Draw, checked_names, unknown_name
 from jgscm.model.ode import ODE
 from jgscm.model.scm import SCM
@@ -225,13 +226,8 @@ class Derived(Backed):
 
 def as_constraints(model: Any, verb: str) -> GSCM:
     """Any model as a GSCM with the same solutions."""
-    if isinstance(model, ODE):
-        return derive(model)
-    if isinstance(model, GSCM):
-        return model
-    if not isinstance(model, SCM) and not hasattr(model, "to_scm"):
-        raise TypeError(f"`{verb}` takes a GSCM, an SCM or an ODE, but got {model!r}.")
-    return (model if isinstance(model, SCM) else model.to_scm()).to_gscm()
+    model = as_model(model, verb)
+    return derive(model) if isinstance(model, ODE) else model.to_gscm() if isinstance(model, SCM) else model
 
 
 def _of_limits(domain: Domain, signed: bool) -> Domain:

@@ -9,26 +9,11 @@ from jgscm.engine.verbs import sample
 from jgscm.model.base import Model
 from jgscm.model.domain import real
 from jgscm.model.gscm import GSCM
+from jgscm.model.inputs import batch_of, batches_of, inputs_of, unbatched, with_inputs
 from jgscm.model.names import listing
-from jgscm.model.values import batch_shape, is_random, is_traced
+from jgscm.model.values import is_random
 
 M = TypeVar("M", bound=Model)
-
-
-def inputs_of(model: Model) -> dict[str, Any]:
-    return {**model.exogenous, **model.interventions}
-
-
-def with_inputs(model: M, values: dict[str, Any]) -> M:
-    """The model with other exogenous values and doses. Like drawn ones, they may lie outside their domains."""
-    exogenous = tuple(map(values.get, model.signature.exogenous_domains, model._exogenous))
-    doses = {name: values.get(name, dose) for name, dose in model.interventions.items()}
-    return model._replace("_exogenous", exogenous)._replace("_doses", doses)
-
-
-def batch_of(model: Model) -> tuple[int, ...]:
-    shapes = model.signature.exogenous_domains | model.signature.variable_domains
-    return np.broadcast_shapes(*(batch_shape(name, x, shapes[name].shape) for name, x in inputs_of(model).items()))
 
 
 def drawn(model: Model, key: Any, n: int) -> dict[str, np.ndarray]:
@@ -43,22 +28,15 @@ def drawn(model: Model, key: Any, n: int) -> dict[str, np.ndarray]:
 
 def one_draw(model: M, index: tuple[int, ...]) -> M:
     """The model at one place of its batch."""
-    shapes, batch = model.signature.exogenous_domains | model.signature.variable_domains, batch_of(model)
-    varying = {name: x for name, x in inputs_of(model).items() if batch_shape(name, x, shapes[name].shape)}
-    return with_inputs(model, {n: np.broadcast_to(x, batch + shapes[n].shape)[index] for n, x in varying.items()})
+    domains, batch, inputs = model.signature.domains, batch_of(model), inputs_of(model)
+    whole = {name: np.broadcast_to(inputs[name], batch + domains[name].shape) for name in batches_of(model)}
+    return with_inputs(model, {name: values[index] for name, values in whole.items()})
 
 
 def single(model: M, exogenous: Any, verb: str) -> M:
     """The model with `exogenous` set, if it is then one concrete draw."""
     model = model if exogenous is None else model.with_exogenous(exogenous)
-    check_concrete(model, verb)
+    unbatched(model, verb)
     if random := [name for name, value in inputs_of(model).items() if is_random(value)]:
         raise ValueError(f"`{verb}` needs numbers, but got distributions for {listing(random)}. Give values for them.")
-    if batch := batch_of(model):
-        raise ValueError(f"`{verb}` takes one draw, but the values make a batch of shape {batch}. Give single values.")
     return model
-
-
-def check_concrete(model: Model, verb: str) -> None:
-    if any(map(is_traced, jax.tree.leaves(model))):
-        raise ValueError(f"`{verb}` needs concrete numbers, so it cannot run under jax.jit, jax.vmap or jax.grad.")

@@ -11,9 +11,8 @@ import numpy as np
 from jgscm.engine.options import Options
 from jgscm.engine.results import Solution
 from jgscm.engine.verbs import sample
-from jgscm.model.names import Named, listing
+from jgscm.model.names import Named, indexed, listing
 from jgscm.model.values import is_random, is_traced
-from jgscm.reasoning.symbols import indexed
 
 _DEFAULTS = Options()
 _MOST_SHOWN = 24

@@ -10,17 +10,18 @@ import numpy as np
 
 from jgscm.engine.verbs import solve
 from jgscm.model.gscm import GSCM
-from jgscm.model.names import listing
-from jgscm.model.values import Assignments, is_random
+from jgscm.model.inputs import batch_of, check_concrete, inputs_of, with_inputs
+from jgscm.model.names import indexed, listing
+from jgscm.model.values import Assignments, is_random, law_of
 from jgscm.reasoning.constants import laws_of, new_laws
 from jgscm.reasoning.derivation import LIMIT, Derived, as_constraints
 from jgscm.reasoning.diagnosis import Outcome, diagnose
-from jgscm.reasoning.draws import batch_of, check_concrete, drawn, inputs_of, one_draw, with_inputs
+from jgscm.reasoning.draws import drawn, one_draw
 from jgscm.reasoning.marginalization import Marginal
 from jgscm.reasoning.motion import flow_of, is_autonomous
 from jgscm.reasoning.ordering import CausalOrdering, causal_ordering
 from jgscm.reasoning.relations import Relation, theory_of
-from jgscm.reasoning.symbols import evaluated, indexed, numbers_of
+from jgscm.reasoning.symbols import evaluated, numbers_of
 from jgscm.reasoning.writing import Writer, latex_symbol, latex_text
 
 _DRAWS = 1000  # among which a failed one is looked for
@@ -217,7 +218,7 @@ def _chosen(model: GSCM, key: Any, draw: Any) -> tuple[tuple[int, ...], GSCM | N
 
 def _number(value: Any) -> str:
     if is_random(value):
-        return f"a draw of {type(getattr(value, 'law', value)).__name__}"
+        return f"a draw of {type(law_of(value)).__name__}"
     if not np.ndim(value):
         return "no value" if np.isnan(value) else f"{value:.7g}"
     return np.array2string(np.asarray(value), precision=7, threshold=8, max_line_width=10**6).replace("\n", "")

@@ -14,7 +14,7 @@ from jgscm.model.activation import Target
 from jgscm.model.backed import Backed
 from jgscm.model.base import Arrays
 from jgscm.model.gscm import GSCM, Constraint
-from jgscm.model.names import listing
+from jgscm.model.names import listed, listing
 from jgscm.model.scm import SCM
 from jgscm.model.values import is_traced
 from jgscm.reasoning.derivation import LIMIT, Derived, as_constraints
@@ -40,8 +40,8 @@ def marginalize(model: Any, hidden: str | Iterable[str]) -> "Marginal":
         ('X',)
     """
     model = as_constraints(model, "marginalize")
-    domains, names = model.signature.variable_domains, [hidden] if isinstance(hidden, str) else hidden
-    gone = {model.signature.resolve(name, domains, "Cannot marginalize", "variables") for name in names}
+    domains = model.signature.variable_domains
+    gone = {model.signature.resolve(name, domains, "Cannot marginalize", "variables") for name in listed(hidden)}
     if gone == domains.keys():
         raise ValueError(f"Cannot marginalize all variables ({listing(domains)}). Keep at least one.")
     return Marginal(model.source if isinstance(model, Marginal) else model, domains.keys() - gone)

@@ -10,7 +10,7 @@ from typing import Any
 from jgscm.graph.base import Graph
 from jgscm.graph.dag import DAG
 from jgscm.model.gscm import GSCM
-from jgscm.model.names import listing, unknown_name
+from jgscm.model.names import Names, indexed, listed, listing, unknown_name
 from jgscm.numerics.expressions import Node
 from jgscm.reasoning.constants import extend
 from jgscm.reasoning.convergence import closed_forms
@@ -19,8 +19,8 @@ from jgscm.reasoning.marginalization import Marginal
 from jgscm.reasoning.motion import flow_of, is_autonomous
 from jgscm.reasoning.polynomials import multiplied_out, summed
 from jgscm.reasoning.relations import theory_of
-from jgscm.reasoning.separation import Names, as_names, joint_edges
-from jgscm.reasoning.symbols import Symbols, indexed, support
+from jgscm.reasoning.separation import joint_edges
+from jgscm.reasoning.symbols import Symbols, support
 from jgscm.structure.ordering import is_linear, ordered_blocks
 from jgscm.structure.terms import Algebra, Terms
 
@@ -114,7 +114,7 @@ class CausalOrdering:
             part = listing(cluster.variables or cluster.equations)
             raise ValueError(f"Independences need a unique solution, but {part} is {kind}.")
         nodes = self.markov_graph.nodes
-        a, b, known = (set(self._known(as_names(names), nodes, "variables")) for names in (first, second, given))
+        a, b, known = (set(self._known(listed(names), nodes, "variables")) for names in (first, second, given))
         for cluster in self.clusters:
             known.update(cluster.variables if known.issuperset(cluster.parents) else ())
         a, b = a - known, b - known

@@ -9,6 +9,7 @@ import numpy as np
 
 from jgscm.model.base import Model
 from jgscm.model.domain import Domain, real
+from jgscm.model.inputs import inputs_of
 from jgscm.model.values import is_random, is_traced
 from jgscm.numerics.expressions import COMPARISONS, Graph, Node, ancestors
 from jgscm.reasoning.symbols import Symbols
@@ -99,7 +100,7 @@ def sign_of_domain(domain: Domain) -> int:
 
 def signs_of_inputs(model: Model) -> dict[str, int]:
     """What the numbers and the supports of the distributions allow, for each exogenous value and dose."""
-    return {name: _sign_of_value(value) for name, value in {**model.exogenous, **model.interventions}.items()}
+    return {name: _sign_of_value(value) for name, value in inputs_of(model).items()}
 
 
 def signs_in_domains(symbols: Symbols, model: Model) -> "Signs":

@@ -1,7 +1,6 @@
 """Points of rest: all that can be found, and whether each is stable."""
 
 import dataclasses
-import numbers
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -15,7 +14,7 @@ from jgscm.engine.verbs import solve
 from jgscm.model.base import Arrays
 from jgscm.model.names import listing
 from jgscm.model.ode import ODE
-from jgscm.model.values import Assignments
+from jgscm.model.values import Assignments, checked_whole
 from jgscm.numerics.calculus import linearised, magnitudes
 from jgscm.reasoning.census import are_same, roots_of
 from jgscm.reasoning.convergence import moving_laws, slopes_of
@@ -100,8 +99,7 @@ def equilibria(model: Any, exogenous: Assignments | None = None, *, starts: int 
         >>> [(round(float(e.values["x"]), 6), e.kind, e.reached) for e in equilibria(switch)]
         [(1.0, 'stable', False), (2.0, 'unstable', False), (3.0, 'stable', True)]
     """
-    if not isinstance(starts, numbers.Integral) or starts < 8:
-        raise ValueError(f"`starts` must be a whole number of at least 8, but is {starts!r}.")
+    starts = checked_whole("starts", starts, 8)
     model = single(as_constraints(model, "equilibria"), exogenous, "equilibria")
     if isinstance(model, Marginal):
         whole = equilibria(model.source, starts=starts)

@@ -6,22 +6,16 @@ from typing import Any
 
 from jgscm.graph.base import Graph
 from jgscm.model.base import Model
+from jgscm.model.inputs import inputs_of
+from jgscm.model.names import Names
 from jgscm.model.scm import SCM
 from jgscm.model.values import Coordinate
 from jgscm.structure.ordering import strong_components
 
-Names = str | Iterable[str]
-
-
-def as_names(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
 
 def joint_edges(model: Model) -> list[tuple[str, str, str]]:
     """A bidirected edge between each two exogenous variables or doses that share a joint law."""
-    shared = [
-        (name, x.names) for name, x in {**model.exogenous, **model.interventions}.items() if isinstance(x, Coordinate)
-    ]
+    shared = [(name, x.names) for name, x in inputs_of(model).items() if isinstance(x, Coordinate)]
     return [(a, "<->", b) for (a, first), (b, second) in itertools.combinations(shared, 2) if first == second]
 
 

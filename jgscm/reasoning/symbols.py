@@ -9,6 +9,8 @@ import numpy as np
 
 from jgscm.model.activation import Target
 from jgscm.model.base import Arrays, Model
+from jgscm.model.inputs import inputs_of
+from jgscm.model.names import indexed
 from jgscm.model.values import is_traced
 from jgscm.numerics.expressions import OPERATIONS, Graph, Node, ancestors, bits
 from jgscm.numerics.scalarize import LARGEST_ARRAY, constants, elements, scalarize
@@ -95,10 +97,6 @@ class Symbols:
         return self._shaped([self._named(self.graph.inputs(1)[0], number, at) for at in np.ndindex(shape)], shape)
 
 
-def indexed(name: str, index: tuple[int, ...]) -> str:
-    return f"{name}[{','.join(map(str, index))}]" if index else name
-
-
 def support(nodes: Iterable[Node]) -> int:
     """The bits of all that the nodes read."""
     total = 0
@@ -121,7 +119,7 @@ def evaluated(nodes: list[Node], value: Callable[[Node], float]) -> list[float]:
 
 def numbers_of(symbols: Symbols, model: Model, values: Arrays | None = None) -> Callable[[Node], float]:
     """Reads inputs from a model that has one concrete draw, and its variables from `values`."""
-    known = {**model.exogenous, **model.interventions, **(values or {})}
+    known = {**inputs_of(model), **(values or {})}
     known |= dict(enumerate(jax.tree.leaves(model.functions)))
 
     def value(node: Node) -> float:

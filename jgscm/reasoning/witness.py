@@ -16,9 +16,10 @@ import numpy as np
 from jgscm.engine.status import Status
 from jgscm.engine.verbs import solve
 from jgscm.model.domain import Domain
-from jgscm.model.values import Assignments, is_random
+from jgscm.model.inputs import inputs_of, unbatched, with_inputs
+from jgscm.model.values import Assignments, checked_whole, is_random
 from jgscm.reasoning.derivation import as_constraints
-from jgscm.reasoning.draws import check_concrete, drawn, inputs_of, single, with_inputs
+from jgscm.reasoning.draws import drawn, one_draw
 
 Point = dict[str, Any]
 
@@ -72,14 +73,10 @@ def scm_witness(
     """
     model = as_constraints(model, "scm_witness")
     model = model if exogenous is None else model.with_exogenous(exogenous)
-    check_concrete(model, "scm_witness")
-    if random := [name for name, value in inputs_of(model).items() if is_random(value)]:
-        values = drawn(model, key, 1)
-        model = with_inputs(
-            model, {name: np.take(values[name], 0, values[name].ndim - 1 - _rank(model, name)) for name in random}
-        )
+    if any(map(is_random, inputs_of(unbatched(model, "scm_witness")).values())):
+        model = one_draw(with_inputs(model, drawn(model, key, 1)), (0,))
     with jax.enable_x64(True):
-        search = _Search(single(model, None, "scm_witness"), most_targets)
+        search = _Search(model, checked_whole("most_targets", most_targets))
         return next(search.witnesses(), None)
 
 
@@ -135,10 +132,6 @@ class _Search:
     def _witness(self, kind: Any, base: Point, point: Point, doses: Point) -> Witness:
         held, exogenous = dict(self._model.interventions), dict(self._model.exogenous)
         return Witness(kind, held | base, held | point, held | doses, self._solved(doses)[1], exogenous)
-
-
-def _rank(model: Any, name: str) -> int:
-    return len((model.signature.exogenous_domains | model.signature.variable_domains)[name].shape)
 
 
 def _differ(a: Point, b: Point, share: float = _DIFFERENT) -> bool:

@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from jgscm.model.names import listing
+from jgscm.model.names import indexed, listing
 from jgscm.numerics.expressions import Node, ancestors
-from jgscm.reasoning.symbols import Symbols, indexed, support
+from jgscm.reasoning.symbols import Symbols, support
 
 _LONGEST = 4000  # characters. Shared subexpressions could otherwise double the length at every level.
 _OPEN, _CLOSE = r"\left(", r"\right)"
@@ -37,7 +37,7 @@ def latex_symbol(symbol: str) -> str:
 
 class Writer:
     def __init__(self, symbols: Symbols) -> None:
-        self._symbols, self._domains = symbols, symbols.signature.variable_domains | symbols.signature.exogenous_domains
+        self._symbols, self._domains = symbols, symbols.signature.domains
         self._shown = symbols.shown
         self._terms: dict[Node, list[_Term]] = {}
         self._written: dict[tuple[Node, bool], str] = {}
