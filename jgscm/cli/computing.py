@@ -1,12 +1,29 @@
-"""What surrounds each computation."""
+"""What surrounds each computation: its output files, its precision and its progress."""
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jgscm.cli.files import PICTURES, TABLES, check_destination
 from jgscm.cli.terminal import progress
+from jgscm.data.destination import TABLES, check_destination, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PICTURES = (".png", ".pdf", ".svg")
+
+
+def check_outputs(sources: Iterable[Path], output: Path | None, suffixes: Sequence[str], picture: Path | None) -> None:
+    for source in sources:
+        check_destination(output, suffixes, source)
+        check_destination(picture, _PICTURES, source)
+
+
+def save_picture(figure: "Figure", path: Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch)
 
 
 @contextlib.contextmanager
@@ -15,8 +32,7 @@ def computing(model: Path, table: Path | None, picture: Path | None) -> Iterator
 
     It yields a function that names the step.
     """
-    check_destination(table, TABLES, model)
-    check_destination(picture, PICTURES, model)
+    check_outputs([model], table, TABLES, picture)
     with progress() as step:
         import jax
 

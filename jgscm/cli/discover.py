@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import jgscm
 from jgscm.cli import options, table_options
-from jgscm.cli.files import PICTURES, check_destination
+from jgscm.cli.computing import check_outputs
 from jgscm.cli.table_options import METHODS
 from jgscm.cli.terminal import progress, tell
 
@@ -75,9 +75,7 @@ def discover(
     """
     if categorical and numeric:
         raise ValueError("Give --categorical or --numeric, not both.")
-    for table in data:
-        check_destination(output, _GRAPHS, table)
-        check_destination(plot, PICTURES, table)
+    check_outputs(data, output, _GRAPHS, plot)
     with warnings.catch_warnings(record=True) as doubts:
         with progress() as step:
             step("Reading the data")

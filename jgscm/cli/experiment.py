@@ -18,8 +18,14 @@ _MOST_SETTINGS = 10**7
 
 
 def read_model(path: Path) -> ODE:
-    is_antimony = {".ant", ".antimony", ".txt"} & {suffix.lower() for suffix in path.suffixes[-1:]}
+    is_antimony = path.name.lower().removesuffix(".gz").endswith((".ant", ".antimony", ".txt"))
     return jgscm.read_antimony(path) if is_antimony else jgscm.read_sbml(path)
+
+
+def exogenous_name(model: ODE, typed: str) -> str:
+    """A variable stands for its initial value."""
+    name = model.signature.aliases.get(typed.strip(), typed.strip())
+    return initial_name(name) if initial_name(name) in model.signature.exogenous_domains else name
 
 
 def numbers(text: str, context: str) -> np.ndarray:
@@ -58,15 +64,9 @@ class Experiment:
         if count > _MOST_SETTINGS:
             raise ValueError(f"The lists have {count:,} combinations, and the limit is {_MOST_SETTINGS:,}.")
         model, changes, doses = read_model(path), {}, {}
-        signature, grids = (
-            model.signature,
-            np.meshgrid(*(values for *_, values in given if len(values) > 1), indexing="ij"),
-        )
-        unused = iter(grids)
+        unused = iter(np.meshgrid(*(values for *_, values in given if len(values) > 1), indexing="ij"))
         for option, typed, values in given:
-            name = signature.aliases.get(typed, typed)
-            if option == "set" and initial_name(name) in signature.exogenous_domains:
-                name = initial_name(name)
+            name = exogenous_name(model, typed) if option == "set" else model.signature.aliases.get(typed, typed)
             if (option, name) in changes:
                 raise ValueError(f"--{option} names {typed!r} twice. For several values, write {typed}=1,2.")
             value = next(unused).ravel() if len(values) > 1 else values[0]

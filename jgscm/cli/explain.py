@@ -2,8 +2,7 @@
 
 import jgscm
 from jgscm.cli import options
-from jgscm.cli.computing import computing
-from jgscm.cli.files import replacing
+from jgscm.cli.computing import computing, save_picture
 from jgscm.cli.terminal import print_json, print_lines
 
 
@@ -29,12 +28,11 @@ def explain(
         experiment = Experiment.read(model, do, set_)
         step("Explaining")
         explanation = jgscm.explain(experiment.model)
-        if plot:
-            with replacing(plot) as scratch:
-                jgscm.plot.ordering(explanation.ordering).savefig(scratch, dpi=120)
     (at,) = explanation.draw or (0,)
     if as_json:
         print_json(explanation.to_dict() | {option: experiment.setting(at, option) for option in ("do", "set")})
     else:
         heading = [f"Setting: {experiment.labels(at + 1)[at]}", ""] if experiment.count > 1 else []
         print_lines(heading + str(explanation).splitlines())
+    if plot:  # last, so that an ordering too large to draw is still explained
+        save_picture(jgscm.plot.ordering(explanation.ordering), plot)

@@ -9,9 +9,9 @@ from typer import Argument, Option
 
 import jgscm
 from jgscm.cli import options, table_options
-from jgscm.cli.computing import computing
-from jgscm.cli.files import PICTURES, TABLES, check_destination, replacing
+from jgscm.cli.computing import check_outputs, computing, save_picture
 from jgscm.cli.terminal import Exit, print_json, print_lines
+from jgscm.data.destination import TABLES, replacing
 
 if TYPE_CHECKING:
     from jgscm.fitting.report import EquilibriumFit
@@ -72,9 +72,7 @@ def fit(
         raise ValueError(
             "--random-starts is for PEtab problems." if data else "Give the data too: jgscm fit model.xml data.csv."
         )
-    for source in (model, *(data or ())):
-        check_destination(output, (*TABLES, ".json"), source)
-        check_destination(plot, PICTURES, source)
+    check_outputs([model, *(data or ())], output, (*TABLES, ".json"), plot)
     settings: dict[str, Any] = {"key": seed} | ({} if starts is None else {"starts": starts})
     with computing(model, None, None) as step:
         facts: dict[str, float] = {}
@@ -90,10 +88,7 @@ def fit(
         if output:
             _save(found, output)
         if plot:
-            from jgscm.cli.fit_picture import estimates
-
-            with replacing(plot) as scratch:
-                estimates(found.to_pandas()).savefig(scratch, dpi=120)
+            save_picture(jgscm.plot.estimates(found), plot)
     facts["negative log-likelihood"] = -found.log_likelihood
     if as_json:
         print_json(_document(found, facts))
@@ -112,10 +107,12 @@ def _fit_tables(
     settings: dict[str, Any],
     step: Callable[[str], None],
 ) -> Any:
-    from jgscm.cli.experiment import Experiment
-    from jgscm.cli.fit_data import exogenous_name, read_settings
+    from jgscm.cli.experiment import Experiment, exogenous_name
+    from jgscm.cli.fit_data import read_settings
 
     experiment = Experiment.read(path, None, set_)
+    if experiment.count > 1:
+        raise ValueError("A fit takes one value for each --set. For values that differ by row, add a column set(NAME).")
     model, names = experiment.model, experiment.names(free)
     data = [setting for table in tables for setting in read_settings(table, model, **layout)]
     limits = {exogenous_name(model, text.rpartition("=")[0]): _ends(text) for text in bounds}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jgscm
+from jgscm.cli.experiment import exogenous_name
 from jgscm.cli.terminal import tell
 from jgscm.model.ode import ODE
 
@@ -35,9 +36,3 @@ def read_settings(path: Path, model: ODE, **layout: Any) -> list[Any]:
         kept = [x for x in rows if x in targets or not (x in changed or model.signature.aliases.get(x, x) in held)]
         settings.append((rows[kept].rename(columns=targets), list(targets.values())))
     return settings
-
-
-def exogenous_name(model: ODE, typed: str) -> str:
-    """A variable stands for its initial value."""
-    name = model.signature.aliases.get(typed.strip(), typed.strip())
-    return f"{name}(0)" if name in model.variables else name

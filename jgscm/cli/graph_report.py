@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import jgscm
-from jgscm.cli.files import replacing
+from jgscm.cli.computing import save_picture
 from jgscm.cli.terminal import print_json, print_lines
+from jgscm.data.destination import replacing
 from jgscm.data.settings import Dataset
 from jgscm.discovery.result import Discovery
 from jgscm.io.saving import document_of
@@ -38,14 +39,14 @@ def deliver(
             else:
                 scratch.write_text(shown.to_dot(), encoding="utf-8")
     if picture:
-        with replacing(picture) as scratch:
-            (jgscm.plot.ldag(found.model) if is_tree else jgscm.plot.graph(shown)).savefig(scratch)
+        save_picture(jgscm.plot.ldag(found.model) if is_tree else jgscm.plot.graph(shown), picture)
 
 
 def _text(found: Discovery, dataset: Dataset, method: str) -> list[str]:
     graph = found.graph
     score = "" if found.score is None else f", score {found.score:.2f}" + ", the global optimum" * found.optimal
-    lines = [f"{method} on {dataset.rows:,} rows of {len(graph.nodes):,} variables: {len(graph.edges):,} edges{score}"]
+    edges = f"{len(graph.edges):,} edge{'s' * (len(graph.edges) != 1)}"
+    lines = [f"{method} on {dataset.rows:,} rows of {len(graph.nodes):,} variables: {edges}{score}"]
     lines += [f"  {' '.join(edge)}" for edge in graph.edges]
     symbols = {symbol for _, symbol, _ in graph.edges}
     lines += [f"{symbol} means: {meaning}." for symbol, meaning in _MEANINGS.items() if symbol in symbols]

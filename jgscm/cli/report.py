@@ -9,9 +9,10 @@ import numpy as np
 
 from jgscm import plot
 from jgscm.cli import summary
+from jgscm.cli.computing import save_picture
 from jgscm.cli.experiment import Experiment
-from jgscm.cli.files import replacing
 from jgscm.cli.terminal import Exit, print_json, print_lines
+from jgscm.data.destination import replacing
 from jgscm.engine.results import Solution
 from jgscm.engine.status import Status
 from jgscm.plot.words import display_names
@@ -37,8 +38,7 @@ class Report:
                 write_table(scratch, self.experiment, self.result, exogenous)
         if picture:
             step("Drawing")
-            with replacing(picture) as scratch:
-                self._figure().savefig(scratch, dpi=120)
+            save_picture(self._figure(), picture)
 
     def print(self, describe: summary.Describe, as_json: bool, facts: dict[str, Any], heading: list[str]) -> Exit:
         """Prints the summary, after `facts` in JSON and after `heading` in text."""

@@ -41,16 +41,6 @@ class Partition:
         """The labels, with colours of their own for `members`."""
         return self.labels | dict.fromkeys(members)
 
-    def inks(self) -> dict[Any, str]:
-        """A colour to draw in, for each member that shares its class."""
-        inks = {}
-        for number, members in enumerate(members for members in self.classes if len(members) > 1):
-            # Steps of the golden ratio keep any number of hues apart.
-            rgb = colorsys.hsv_to_rgb((0.58 + 0.618034 * number) % 1, 0.85, (0.85, 0.6)[number // 8 % 2])
-            label = self.labels[members[0]]
-            inks |= dict.fromkeys(members, label if label in _INKS else "#" + bytes(int(255 * x) for x in rgb).hex())
-        return inks
-
 
 class Coloring:
     """The static part of a coloured model. Its edges are sorted so that those into a node precede those out of it."""
@@ -68,7 +58,19 @@ class Coloring:
     @functools.cached_property
     def incoming(self) -> list[np.ndarray]:
         """For each node, the positions of the edges into it."""
-        return [np.flatnonzero(self.effects == node) for node in range(len(self.graph.nodes))]
+        degrees = np.bincount(self.effects, minlength=len(self.graph.nodes))
+        return np.split(np.argsort(self.effects, kind="stable"), np.cumsum(degrees)[:-1])
+
+    def inks(self) -> dict[Any, str]:
+        """A colour to draw in, for each edge and vertex that shares its class."""
+        inks = {}
+        shared = [(part, members) for part in (self.edges, self.vertices) for members in part.classes if members[1:]]
+        for number, (part, members) in enumerate(shared):
+            # Steps of the golden ratio keep any number of hues apart.
+            rgb = colorsys.hsv_to_rgb((0.58 + 0.618034 * number) % 1, 0.85, (0.85, 0.6)[number // 8 % 2])
+            label = part.labels[members[0]]
+            inks |= dict.fromkeys(members, label if label in _INKS else "#" + bytes(int(255 * x) for x in rgb).hex())
+        return inks
 
     @property
     def is_blocked(self) -> bool:

@@ -8,42 +8,47 @@ import equinox as eqx
 from jgscm.gaussian.coloring import Coloring
 from jgscm.graph.dag import DAG
 from jgscm.graph.dot import write_dot
-from jgscm.model.names import Draw, listing
+from jgscm.model.names import Draw, checked_names, listing
 
 _MOST_SHOWN = 30
 
 
 class _Mechanism(eqx.Module):
-    weights: dict[str, Any]
+    terms: tuple[tuple[str, str], ...] = eqx.field(static=True)
+    """The name of each weight, and of its parent."""
     noise: str = eqx.field(static=True)
 
     def __call__(self, draw: Draw) -> Any:
-        return sum((weight * draw[parent] for parent, weight in self.weights.items()), draw[self.noise])
+        return sum((draw[weight] * draw[parent] for weight, parent in self.terms), draw[self.noise])
 
 
-def scm(graph: DAG, weights: Mapping[Any, Any], exogenous: Mapping[str, Any]) -> Any:
+def scm(graph: DAG, weights: Mapping[Any, Any], noises: Mapping[str, Any]) -> Any:
     from jgscm.model.scm import SCM
 
+    names = dict(zip(weights, checked_names((f"weight({a}->{b})" for a, b in weights), "weights"), strict=True))
     mechanisms = {
-        name: _Mechanism({parent: weights[parent, name] for parent in graph.parents(name)}, noise)
-        for name, noise in zip(graph.nodes, exogenous, strict=True)
+        name: _Mechanism(tuple((names[parent, name], parent) for parent in graph.parents(name)), noise)
+        for name, noise in zip(graph.nodes, noises, strict=True)
     }
-    return SCM(mechanisms, exogenous=dict(exogenous))
+    return SCM(mechanisms, exogenous={**noises, **{names[edge]: weight for edge, weight in weights.items()}})
 
 
 def dot(coloring: Coloring) -> str:
-    inks = coloring.edges.inks() | coloring.vertices.inks()
-    styles = {member: {"color": ink, "penwidth": "2"} for member, ink in inks.items()}
+    styles = {member: {"color": ink, "penwidth": "2"} for member, ink in coloring.inks().items()}
     return write_dot(coloring.graph.nodes, coloring.graph.edges, styles)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def summary(coloring: Coloring, values: tuple[Mapping[Any, Any], Mapping[Any, Any]] | None, held: Iterable[str]) -> str:
     """A heading, then a line for each colour."""
     edges, vertices = coloring.edges, coloring.vertices
     heading = (
-        f"ColoredDAG: {len(vertices.labels)} variables in {len(vertices.classes)} colours, {len(edges.labels)} edges "
-        f"in {len(edges.classes)} colours" + (f"; do({listing(held)})" if held else "")
-    )
+        f"ColoredDAG: {counted(len(vertices.labels), 'variable')} in {counted(len(vertices.classes), 'colour')}, "
+        f"{counted(len(edges.labels), 'edge')} in {counted(len(edges.classes), 'colour')}"
+    ) + (f"; do({listing(held)})" if held else "")
     lines = []
     for members in edges.classes:
         effects = {effect for _, effect in members}

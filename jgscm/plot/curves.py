@@ -7,7 +7,8 @@ import numpy as np
 
 from jgscm.engine.status import Status
 from jgscm.plot.groups import grouped
-from jgscm.plot.layout import PLAIN, colours, grid, make_logarithmic, mark_empty, spans_decades
+from jgscm.plot.panels import colours, grid, make_logarithmic, mark_empty, spans_decades
+from jgscm.plot.style import PLAIN
 from jgscm.plot.words import printable
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jgscm.plot.groups import grouped
-from jgscm.plot.layout import colours, grid, make_logarithmic, mark_empty, spans_decades
+from jgscm.plot.panels import colours, grid, make_logarithmic, mark_empty, spans_decades
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jgscm.plot.layout import PLAIN
+from jgscm.plot.style import PLAIN
 from jgscm.plot.words import printable
 
 if TYPE_CHECKING:

@@ -1,3 +1,4 @@
+import gzip
 import sys
 from pathlib import Path
 
@@ -132,3 +133,8 @@ def test_simulate_says_when_there_is_no_equilibrium_to_start_from(run):
 def test_explain_draws_the_causal_ordering(run):
     assert run("explain chain.ant --do X=2 --plot order.png").code == 0
     assert Path("order.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_antimony_may_be_gzipped(run):
+    Path("chain.ant.gz").write_bytes(gzip.compress(Path("chain.ant").read_bytes()))
+    assert run("show chain.ant.gz --json").json == run("show chain.ant --json").json

@@ -56,3 +56,8 @@ def test_bad_input_gets_one_line(run, line, table, message):
     Path("data.csv").write_text(table)
     outcome = run(f"fit {line}")
     assert outcome.code == 2 and message in outcome.err and outcome.err.count("\n") == 1
+
+
+def test_a_list_of_values_is_refused_with_the_way_to_state_it(run):
+    code, _, err = run("fit chain.ant data.csv --set k=1,2")
+    assert code == 2 and "column set(NAME)" in err

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jgscm.plot.groups import Group
+from jgscm.plot.style import PLAIN
 from jgscm.plot.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Names come from users' files, where a dollar sign is not the start of a formula.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_PANELS = 36
 _MOST_CAPTIONS = 10
 _WIDE = 100  # the ratio of magnitudes beyond which a linear axis hides the small ones
