@@ -137,6 +137,11 @@ class CStree(eqx.Module):
         return {self._structure.index(name): dose for name, dose in self._doses.items()}
 
     @property
+    def has_own_noises(self) -> bool:
+        """Whether `with_exogenous` has replaced none of the noises."""
+        return not self._noises
+
+    @property
     def interventions(self) -> Mapping[str, Any]:
         """For each variable that `do` holds, the probabilities of its categories."""
         return dict(self._doses)
@@ -353,7 +358,8 @@ class CStree(eqx.Module):
             lines.append(line)
         count, held = structure.starts[-1], f", with {listing(self._doses)} held" * bool(self._doses)
         lines += [f"... and {count - _MOST_SHOWN:,} more"] * int(count > _MOST_SHOWN)
-        return "\n  ".join([f"CStree of {len(self.variables)} variables and {count:,} stages{held}", *lines])
+        variables = f"{len(self.variables):,} variable{'s' * (len(self.variables) > 1)}"
+        return "\n  ".join([f"CStree of {variables} and {count:,} stage{'s' * int(count > 1)}{held}", *lines])
 
 
 def _without(face: Face, hole: Face, sizes: tuple[int, ...]) -> list[Face]:

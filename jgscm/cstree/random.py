@@ -27,7 +27,8 @@ def random_cstree(
         dict.fromkeys(map(str, range(variables)), 2) if isinstance(variables, numbers.Integral) else variables
     )
     categories, generator = CStree(declared).categories, np.random.default_rng(seed)
-    order = [list(categories)[at] for at in generator.permutation(len(categories))]
+    names = list(categories)
+    order = [names[at] for at in generator.permutation(len(names))]
 
     def split(context: Context, earlier: list[str]) -> list[Context]:
         if len(context) >= context_size or not earlier or generator.random() >= split_probability:

@@ -6,6 +6,7 @@ With P the parents of j, and R those other than i, a covariance matrix Σ of the
 
 import dataclasses
 import functools
+import math
 import random
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -17,12 +18,12 @@ import numpy as np
 from jgscm.gaussian.coloring import Coloring, Partition
 from jgscm.gaussian.model import ColoredDAG
 from jgscm.gaussian.precision import in_double
-from jgscm.graph.marks import reachable
 from jgscm.model.domain import real
 from jgscm.model.values import checked_value
 
 _PRIME = 2**127 - 1
 _LARGEST_MINOR = 6
+_MOST_TERMS = 200_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,12 +39,21 @@ class Relation:
     first: Any
     second: Any
 
+    def __repr__(self) -> str:
+        if self.kind == "independence":
+            return f"{self.first} is independent of {self.second} given the parents of {self.second}"
+        first, second = (x if isinstance(x, str) else " -> ".join(x) for x in (self.first, self.second))
+        return f"{first} and {second} have the same {'weight' if self.kind == 'weight' else 'noise variance'}"
+
 
 @functools.lru_cache(maxsize=8)
 def _pairs(coloring: Coloring) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The positions of the two members of each relation, for the three kinds."""
     arrows = coloring.graph.arrows
-    tested = ~arrows.T & ~np.array([reachable(arrows, [node]) for node in range(len(arrows))])
+    reached = np.eye(len(arrows), dtype=bool)
+    for cause, effect in zip(coloring.causes[::-1].tolist(), coloring.effects[::-1].tolist(), strict=True):
+        reached[cause] |= reached[effect]
+    tested = ~arrows.T & ~reached
 
     def alike(partition: Partition) -> np.ndarray:
         leaders = np.unique(partition.color, return_index=True)[1][partition.color]
@@ -67,7 +77,8 @@ def relations(model: ColoredDAG) -> list[Relation]:
 def polynomials(model: ColoredDAG) -> tuple[Any, list[Any]]:
     """A symmetric SymPy matrix of symbols `sigma_i_j`, by position in `variables`, and each relation's polynomial.
 
-    Products of two determinants are left unexpanded. A variable may have up to 5 parents.
+    Products of two determinants are left unexpanded. A variable may have up to 5 parents, and the determinants
+    200,000 terms in all.
     """
     import sympy
 
@@ -76,6 +87,12 @@ def polynomials(model: ColoredDAG) -> tuple[Any, list[Any]]:
         raise ValueError(
             f"{crowded!r} has {len(graph.parents(crowded))} parents, and polynomials are written out for at most "
             f"{_LARGEST_MINOR - 1}. `residuals` evaluates them for any number."
+        )
+    # Each variable has a determinant for each one that is not its descendant, which makes about half of all.
+    if (terms := size // 2 * sum(math.factorial(len(edges) + 1) for edges in model.coloring.incoming)) > _MOST_TERMS:
+        raise ValueError(
+            f"The polynomials of this model have some {terms:,} terms, and the limit is {_MOST_TERMS:,}. `residuals` "
+            "evaluates them for any number."
         )
     sigma = sympy.Matrix(size, size, lambda i, j: sympy.Symbol(f"sigma_{min(i, j)}_{max(i, j)}"))
 

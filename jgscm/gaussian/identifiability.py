@@ -4,6 +4,7 @@ import dataclasses
 
 from jgscm.gaussian.model import ColoredDAG
 from jgscm.graph.dag import CPDAG
+from jgscm.model.names import listing
 
 _BOEGE = "Boege–Kubjas–Misra–Solus"
 
@@ -27,12 +28,12 @@ class Identifiability:
         """Whether the DAG is the only one. None means that no theorem decides."""
         return None if self.graph is None else not self.graph.undirected_edges
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         if self.graph is None:
             return "No known theorem applies to this colouring. `is_equivalent` compares it with any given model."
         if self.identifiable:
             return f"The DAG is identifiable among {self.family} ({self.theorem})."
-        edges = ", ".join(map(" --- ".join, sorted(self.graph.undirected_edges)))
+        edges = listing(map(" --- ".join, sorted(self.graph.undirected_edges)))
         return (
             f"The DAG is not identifiable among {self.family} ({self.theorem}): {self.graph.count():,} DAGs give the "
             f"same model. They differ in {edges}."

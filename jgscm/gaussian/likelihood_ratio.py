@@ -4,13 +4,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.stats import chi2
 
 from jgscm.fitting.verb import fit
 from jgscm.gaussian.algebra import is_submodel
 from jgscm.gaussian.model import ColoredDAG
-from jgscm.gaussian.moments import summarize
+from jgscm.gaussian.moments import Moments, summarize
 from jgscm.gaussian.precision import in_double
+from jgscm.gaussian.views import counted
+from jgscm.model.values import is_traced
 
 
 class LikelihoodRatio(NamedTuple):
@@ -19,6 +22,14 @@ class LikelihoodRatio(NamedTuple):
     statistic: Any
     degrees_of_freedom: int
     p_value: Any
+
+    def __repr__(self) -> str:
+        heading = f"Likelihood-ratio test with {counted(self.degrees_of_freedom, 'degree')} of freedom"
+        if is_traced(self.p_value):
+            return f"{heading}, traced"
+        if shape := np.shape(self.p_value):
+            return f"{heading}, shape {shape}: median p = {np.median(self.p_value):.3g}"
+        return f"{heading}: χ² = {self.statistic:.4g}, p = {self.p_value:.3g}"
 
 
 def likelihood_ratio_test(model: ColoredDAG, data: Any, against: ColoredDAG | None = None) -> LikelihoodRatio:
@@ -34,18 +45,15 @@ def likelihood_ratio_test(model: ColoredDAG, data: Any, against: ColoredDAG | No
     larger = model.uncolored() if against is None else against
     if against is not None and not is_submodel(model, against):
         raise ValueError("The test needs `against` to contain `model`, and it does not. Compare their BIC instead.")
-    null, alternative = fit(model, data), fit(larger, data)
-    if not model.graph.directed_edges <= larger.graph.directed_edges and _has_targets(data, model):
+    source = summarize(data, model.variables)
+    null, alternative = (fit(each, source if isinstance(source, Moments) else data) for each in (model, larger))
+    if not model.graph.directed_edges <= larger.graph.directed_edges and source.design.targeted().any():
         raise ValueError("With interventions, the test needs `against` to have every edge of `model`.")
     freedom = alternative.dimension - null.dimension
     if freedom <= 0:
         raise ValueError("There is nothing to test: the model has as many parameters as the one it is tested against.")
     statistic, p_value = in_double(_tail, alternative.log_likelihood - null.log_likelihood, float(freedom))
     return LikelihoodRatio(statistic, freedom, p_value)
-
-
-def _has_targets(data: Any, model: ColoredDAG) -> bool:
-    return bool(summarize(data, model.variables).design.targeted().any())
 
 
 def _tail(gain: jax.Array, freedom: jax.Array) -> list[jax.Array]:

@@ -152,6 +152,11 @@ class ColoredDAG(eqx.Module):
         return Named("exogenous variables", map(noise_name, self.variables), {}, law)
 
     @property
+    def has_own_noises(self) -> bool:
+        """Whether `with_exogenous` has replaced none of the noises."""
+        return not self._noises
+
+    @property
     def interventions(self) -> Mapping[str, Any]:
         """The dose of each variable that `do` holds."""
         return dict(self._doses)
@@ -320,7 +325,7 @@ class ColoredDAG(eqx.Module):
         return self._replace(_weights=weights, _variances=variances, _intercepts=intercepts)
 
     def to_scm(self) -> Any:
-        """The same model as a `jgscm.SCM`, with the exogenous variables "noise(X)"."""
+        """The same model as a `jgscm.SCM`, whose exogenous variables are "noise(X)" and "weight(X->Y)"."""
         if batch := self._system().batch:
             raise ValueError(f"This is a batch of models, of shape {batch}. Choose one, or convert under jax.vmap.")
         return views.scm(self.graph, self.weights, self.exogenous).do(self._doses)

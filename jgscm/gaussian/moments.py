@@ -12,6 +12,7 @@ import numpy as np
 from jgscm.data.settings import Dataset, Kind
 from jgscm.gaussian.parameters import stack
 from jgscm.gaussian.precision import in_double, suits_accelerator
+from jgscm.gaussian.views import counted
 from jgscm.model.domain import positive, real
 from jgscm.model.names import checked_names, listing, unknown_name
 from jgscm.model.values import checked_value, is_traced, namespace
@@ -144,6 +145,18 @@ class Moments(eqx.Module):
     @property
     def names(self) -> tuple[str, ...]:
         return self.design.names
+
+    def __repr__(self) -> str:
+        heading = f"Moments of {counted(len(self.names), 'variable')} ({listing(self.names)})"
+        if is_traced(self.counts):
+            return f"{heading}, traced"
+        if batch := self.counts.shape[:-1]:
+            return f"{heading}: a batch of shape {batch}, each with {counted(len(self.design.settings), 'setting')}"
+        settings = [
+            counted(round(rows), "row") + f" {kind} on {' and '.join(targets)}" * bool(targets)
+            for rows, (targets, kind) in zip(self.counts.tolist(), self.design.settings, strict=True)
+        ]
+        return f"{heading}: {listing(settings)}"
 
     def summarized(self) -> Self:
         return self

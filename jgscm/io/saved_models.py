@@ -41,7 +41,7 @@ def _read_context(context: Document) -> dict[str, Any]:
 
 
 def _check_noises(model: Any) -> None:
-    if model._noises:
+    if not model.has_own_noises:
         raise ValueError("a noise was replaced. Save the model as it is before .with_exogenous()")
 
 

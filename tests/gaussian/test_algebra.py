@@ -97,3 +97,9 @@ def test_the_report_claims_nothing_beyond_the_theorems():
     assert identifiability(MODEL).identifiable is None
     assert "No known theorem" in str(identifiability(MODEL))
     assert identifiability(ColoredDAG({("a", "b"): "red"})).identifiable is False
+
+
+def test_polynomials_that_would_take_minutes_are_refused():
+    chain = ColoredDAG([(f"x{at}", f"x{at + 1}") for at in range(500)])
+    with pytest.raises(ValueError, match=r"limit is 200,000.*residuals"):
+        polynomials(chain)

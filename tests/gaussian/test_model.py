@@ -116,3 +116,16 @@ def test_random_bpec_dags_are_bpec():
 def test_bad_models_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_models_and_results_print_in_words():
+    assert repr(TALK).startswith("ColoredDAG: 2 variables in 2 colours, 1 edge in 1 colour\n")
+    table = simulated(TALK, 50)
+    moments = jgscm.Moments.of([(table, []), (table[:20], ["X1"])])
+    assert repr(moments) == "Moments of 2 variables (X1, X2): 50 rows, 20 rows hard on X1"
+    assert repr(jgscm.gaussian.LikelihoodRatio(3.84, 1, 0.05)).endswith("1 degree of freedom: χ² = 3.84, p = 0.05")
+
+
+def test_an_explanation_names_each_weight_by_its_edge():
+    equations = {line.name: line.text for line in jgscm.explain(TALK).active}
+    assert "'weight(X1->X2)'*X1" in equations["X2"]
