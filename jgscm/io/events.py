@@ -34,7 +34,7 @@ def events(model: Any, kinetics: Kinetics, source: Source) -> dict[str, Event]:
             if value := formula(assignment):
                 assignments[name] = value
         if trigger and assignments:
-            found[event.getId() if event.getId() not in ("", *found) else f"event {place}"] = Event(
+            found[event.getId() if event.getId() and event.getId() not in found else f"event {place}"] = Event(
                 trigger,
                 assignments,
                 delay=formula(event.getDelay()),

@@ -124,7 +124,9 @@ class Conditions:
             status = jnp.zeros(len(batch), int)
             for stage in zip(*batch.values(), strict=True):
                 values = {initial_name(name): self._as_start(name, before[name]) for name in self._carried if before}
-                numbers, volumes = np.array([[*changes.values()] for changes in stage], int).reshape(len(stage), -1, 2).T
+                numbers, volumes = (
+                    np.array([[*changes.values()] for changes in stage], int).reshape(len(stage), -1, 2).T
+                )
                 values |= zip(stage[0], pool[numbers] / pool[volumes], strict=True)
                 solution = solve(with_inputs(self._model, values), options=options)
                 before, status = solution.values, jnp.where(status == 0, solution.status, status)

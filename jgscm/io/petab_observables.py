@@ -57,7 +57,7 @@ class Observations:
         self._pairs = {pair: at for at, pair in enumerate(self.conditions.pairs)}
         self._observables = {name: self._observable(tables.observables[name]) for name in replicates}
         read_names = {name for observable in self._observables.values() for name in observable.reads}
-        self._variables = [name for name in model.variables if name in read_names]
+        self._variables = {name: at for at, name in enumerate(filter(read_names.__contains__, model.variables))}
         self._places = {
             name: np.array([self._places_of(rows[0]) for rows in own.values()], int) for name, own in replicates.items()
         }
@@ -100,7 +100,7 @@ class Observations:
         }
         for symbol in self._observables[name].reads:
             if symbol in self._variables:
-                at = self._pairs[_pair(row)] * len(self._variables) + self._variables.index(symbol)
+                at = self._pairs[_pair(row)] * len(self._variables) + self._variables[symbol]
                 places.append(at - len(self._pairs) * len(self._variables))
             elif (match := _PLACEHOLDER.fullmatch(symbol)) and match[3] == name:
                 if int(match[2]) > len(lists[match[1]]):
@@ -119,7 +119,7 @@ class Observations:
     def predicted(self, options: Options, _: Any, estimated: jax.Array, fixed: jax.Array) -> tuple[Any, Any]:
         """With options, a `RowFunction` from the parameters to the means of `cells`, then their log noise levels."""
         pool = self._pool.vector(jnp.concatenate([estimated, fixed]))
-        states, status = self.conditions.steady_states(pool, self._variables, options)
+        states, status = self.conditions.steady_states(pool, list(self._variables), options)
         pool, parts = jnp.concatenate([pool, states.ravel()]), []
         for name, observable in self._observables.items():
 

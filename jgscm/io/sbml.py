@@ -37,10 +37,15 @@ def read_sbml(path: str | os.PathLike[str]) -> ODE:
         ValueError: With the line and the cause, if the file cannot be read, is invalid, lacks a value, or uses delay
             equations, algebraic rules, fast reactions or a required package other than `comp`.
     """
+    return to_ode(*read_document(path))
+
+
+def read_document(path: str | os.PathLike[str]) -> tuple[Any, Source]:
+    """A file's libsbml document, with its submodels flattened."""
     source = Source(os.fspath(path))
     document = parse(read_bytes(path), source)
     flatten(document, Path(path), source)
-    return to_ode(document, source)
+    return document, source
 
 
 def to_ode(document: Any, source: Source) -> ODE:
@@ -130,7 +135,7 @@ def _structural(formulas: Mapping[str, Formula], elements: Mapping[str, Any], ki
     found: set[str] = set()
     while waiting:
         name = waiting.pop()
-        if name not in (*found, TIME.value) and not kinetics.quantities[name].is_species:
+        if name not in found and name != TIME.value and not kinetics.quantities[name].is_species:
             found.add(name)
             waiting += formulas[name].reads if name in formulas else []
     return sorted(found - formulas.keys())
