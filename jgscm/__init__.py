@@ -61,12 +61,12 @@ if TYPE_CHECKING:
     from jgscm.model.ode import ODE as ODE
     from jgscm.model.scm import SCM as SCM
     from jgscm.model.spread import vary as vary
+    from jgscm.reasoning.clustering import causal_ordering as causal_ordering
     from jgscm.reasoning.counterfactuals import counterfactual as counterfactual
     from jgscm.reasoning.derivation import derive as derive
     from jgscm.reasoning.effects import average_effect as average_effect
     from jgscm.reasoning.explanation import explain as explain
     from jgscm.reasoning.marginalization import marginalize as marginalize
-    from jgscm.reasoning.ordering import causal_ordering as causal_ordering
 
 # Each name is imported on first use, so that no call waits for a library that it does not need.
 _EXPORTS = {
@@ -114,7 +114,7 @@ _EXPORTS = {
     "reasoning.derivation": ("derive",),
     "reasoning.counterfactuals": ("counterfactual",),
     "reasoning.effects": ("average_effect",),
-    "reasoning.ordering": ("causal_ordering",),
+    "reasoning.clustering": ("causal_ordering",),
     "reasoning.explanation": ("explain",),
     "reasoning.marginalization": ("marginalize",),
 }

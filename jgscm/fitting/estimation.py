@@ -1,29 +1,32 @@
 """The stages of fitting a model at equilibrium to tables."""
 
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jgscm.engine.options import Options
 from jgscm.fitting.budget import NoStartError, thriftily
 from jgscm.fitting.experiments import Experiment, experiments_of
-from jgscm.fitting.inference import infer
+from jgscm.fitting.inference import Inference, infer
 from jgscm.fitting.kernel import on_host
 from jgscm.fitting.likelihood import Likelihood
 from jgscm.fitting.noise import Noise
 from jgscm.fitting.objective import Objective
 from jgscm.fitting.report import EquilibriumFit
 from jgscm.fitting.search import Progress, Search
+from jgscm.fitting.space import Space
 from jgscm.fitting.unknowns import Unknowns, choose
 from jgscm.model.base import Model
 from jgscm.model.inputs import unbatched
 from jgscm.model.names import Named, listed
-from jgscm.model.values import checked_whole, law_of
+from jgscm.model.scm import SCM
+from jgscm.model.values import checked_whole, is_random, law_of
 
 _MOST_STARTS = 16
 _WORK_OF_STARTS = 20_000  # rows solved in one step, over all starts
+_WORK_OF_DIRECT_STARTS = 100_000  # measurements in one step, over all starts
 _TRIAL_ROWS = 300  # of each experiment with unseen values, in the early stages
 _WIDE_NOISE = (0.3, 0.03)  # as shares of each variable's spread
 
@@ -58,43 +61,85 @@ def _estimate(
     always_given = set.intersection(*(set(experiment.given) for experiment in experiments))
     with on_host():
         unknowns, parameters = choose(model, free, always_given, bounds, log_scale)
-        likelihood = Likelihood(model, experiments, unknowns, parameters, noise, options)
-        space, is_noise = likelihood.space, likelihood.is_noise
-        if starts is None:
-            starts = int(np.clip(_WORK_OF_STARTS // likelihood.work, 1, _MOST_STARTS if parameters else 1))
-        search = Search(space, likelihood.measurements, method, starts, key, max_steps, progress)
-        objective = likelihood.objective(_TRIAL_ROWS)
-        points, losses = _from_starts(likelihood, unknowns, objective, search)
-        point = points[0]
-        if likelihood.has_unseen:
-            objective, point = _refined(likelihood, objective, point, search, nodes)
-            likelihood.check_smooth(point)
-        is_regression = not likelihood.has_unseen and not space.known[is_noise].all()
-        inference = infer(
-            objective,
-            space,
-            point,
-            is_noise,
-            measurements=likelihood.measurements if is_regression else None,
-            # Noise levels that lie far apart would pass for flat directions.
-            information=likelihood.objective()(_widened(likelihood, point, _WIDE_NOISE[0])[None]).curvature[0],
-            observed=likelihood.has_unseen,
-        )
-        if not np.isfinite(inference.loss):
-            raise NoStartError(f"The fit to part of the data fails on the rest: {likelihood.failure(point)}.")
-        values = space.values(point)
-        fitted = model.with_exogenous(unknowns.assignments(model, values))
+        searching = functools.partial(Search, method=method, key=key, max_steps=max_steps, progress=progress)
+        objective, space = None, Space(parameters)
+        if noise is None and isinstance(model, SCM) and any(map(is_random, model.exogenous.values())):
+            from jgscm.fitting.direct import direct_objective
+
+            objective = direct_objective(model, experiments, unknowns, space)
+        if objective is None:
+            found = _by_solving(
+                Likelihood(model, experiments, unknowns, parameters, noise, options), unknowns, searching, starts, nodes
+            )
+        else:
+            found = _directly(objective, space, experiments, searching, starts)
+        fitted = model.with_exogenous(unknowns.assignments(model.exogenous, found.values))
     return EquilibriumFit(
         model=fitted,
-        log_likelihood=-inference.loss,
-        standard_errors=_by_name(model, unknowns, inference.errors),
+        log_likelihood=-found.inference.loss,
+        standard_errors=_by_name(model, unknowns, found.inference.errors),
         rows=sum(map(len, experiments)),
-        dimension=len(inference.rows) - _count_means(model, unknowns),
-        estimates=_by_name(model, unknowns, values),
-        noise=likelihood.noises.levels(values[is_noise]),
-        start_log_likelihoods=-losses,
-        _inference=inference,
+        dimension=len(found.inference.rows) - _count_means(model, unknowns),
+        estimates=_by_name(model, unknowns, found.values),
+        noise=found.noise,
+        start_log_likelihoods=-found.losses,
+        _inference=found.inference,
     )
+
+
+class _Found(NamedTuple):
+    values: np.ndarray
+    inference: Inference
+    noise: dict[str, float]
+    losses: np.ndarray
+    """Where each start ended."""
+
+
+def _directly(
+    objective: Objective,
+    space: Space,
+    experiments: list[Experiment],
+    searching: Callable[..., Search],
+    starts: int | None,
+) -> _Found:
+    size = sum(experiment.measured.size for experiment in experiments)
+    if starts is None:
+        starts = int(np.clip(_WORK_OF_DIRECT_STARTS // size, 1, _MOST_STARTS if len(space) else 1))
+    search = searching(space, size, starts=starts)
+    points, losses = search.descend(objective, search.starts(objective, space.box), space.box, 1e-9)
+    inference = infer(objective, space, points[0], np.zeros(len(space), bool))
+    exact = {label: 0.0 for experiment in experiments for label in experiment.columns}
+    return _Found(space.values(points[0]), inference, exact, losses)
+
+
+def _by_solving(
+    likelihood: Likelihood, unknowns: Unknowns, searching: Callable[..., Search], starts: int | None, nodes: int
+) -> _Found:
+    space, is_noise = likelihood.space, likelihood.is_noise
+    if starts is None:
+        starts = int(np.clip(_WORK_OF_STARTS // likelihood.work, 1, _MOST_STARTS if len(unknowns) else 1))
+    search = searching(space, likelihood.measurements, starts=starts)
+    objective = likelihood.objective(_TRIAL_ROWS)
+    points, losses = _from_starts(likelihood, unknowns, objective, search)
+    point = points[0]
+    if likelihood.has_unseen:
+        objective, point = _refined(likelihood, objective, point, search, nodes)
+        likelihood.check_smooth(point)
+    is_regression = not likelihood.has_unseen and not space.known[is_noise].all()
+    inference = infer(
+        objective,
+        space,
+        point,
+        is_noise,
+        measurements=likelihood.measurements if is_regression else None,
+        # Noise levels that lie far apart would pass for flat directions.
+        information=likelihood.objective()(_widened(likelihood, point, _WIDE_NOISE[0])[None]).curvature[0],
+        observed=likelihood.has_unseen,
+    )
+    if not np.isfinite(inference.loss):
+        raise NoStartError(f"The fit to part of the data fails on the rest: {likelihood.failure(point)}.")
+    values = space.values(point)
+    return _Found(values, inference, likelihood.noises.levels(values[is_noise]), losses)
 
 
 def _widened(likelihood: Likelihood, point: np.ndarray, share: float) -> np.ndarray:
@@ -154,4 +199,5 @@ def _count_means(model: Model, unknowns: Unknowns) -> int:
         return 0
     from jgscm.fitting.laws import is_mean
 
-    return sum(len(m.places) for m in fields if is_mean(law_of(model.exogenous[m.owners[0]]), str(m.field)))
+    exogenous = model.exogenous
+    return sum(len(m.places) for m in fields if is_mean(law_of(exogenous[m.owners[0]]), str(m.field)))

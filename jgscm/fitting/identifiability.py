@@ -110,18 +110,20 @@ def describe(
     flats: Flats, names: Sequence[str], values: np.ndarray, slopes: np.ndarray, covariance: np.ndarray
 ) -> Identifiability:
     """`slopes` are those of the values in the coordinates, and `covariance` is that of the coordinates."""
-    combinations, factors, gradients = {}, [], []
+    combinations, factors = {}, []
     for group in flats.groups():
         scaling = np.zeros(len(names))
         scaling[group] = (values / slopes)[group]
         if len(group) > 1 and flats.contain(scaling):
             factors.append(tuple(names[at] for at in group))
+        found, wanted = np.zeros((0, len(names))), int(flats.kept[group].sum())
         for name, value, gradient in _candidates(group, names, values):
-            gradient = gradient * slopes
-            if flats.determine(gradient):
-                wider = [*gradients, gradient / np.linalg.norm(gradient)]
-                if np.linalg.matrix_rank(wider, _TOLERANCE) == len(wider):
-                    gradients = wider
+            if len(found) == wanted:
+                break
+            if flats.determine(gradient := gradient * slopes):
+                new = gradient - found @ gradient @ found
+                if np.linalg.norm(new) > _TOLERANCE * np.linalg.norm(gradient):
+                    found = np.concatenate([found, new[None] / np.linalg.norm(new)])
                     combinations[name] = Estimate(value, math.sqrt(abs(gradient @ covariance @ gradient)))
     unidentified = tuple(itertools.compress(names, flats.involved))
     return Identifiability(unidentified, flats.directions.shape[1], combinations, tuple(factors))

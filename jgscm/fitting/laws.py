@@ -68,6 +68,13 @@ def is_bounded(law: Any) -> bool:
     return hasattr(support, "lower_bound") and hasattr(support, "upper_bound")
 
 
+def is_from_normal(law: Any) -> bool:
+    """Whether it is a normal law of independent elements, or a function of one."""
+    if isinstance(law, (*_WRAPPERS, dist.TransformedDistribution)):
+        return is_from_normal(law.base_dist)
+    return isinstance(law, dist.Normal)
+
+
 def from_normal(law: Any, normal: jax.Array, name: str) -> Any:
     """A smooth function of `normal` that has the given law if `normal` is standard normal."""
     kind = type(law)

@@ -32,7 +32,7 @@ class _Row:
 
     def __call__(self, model: Model, moving: jax.Array, fixed: jax.Array) -> tuple[jax.Array, jax.Array]:
         count = len(self.unknowns)
-        assigned = self.unknowns.assignments(model, moving[:count])
+        assigned = self.unknowns.assignments(model.exogenous, moving[:count])
         values = {name: value for name, value in assigned.items() if not is_random(value)}
         inputs, normals = inputs_of(model), split(moving[count:], [shape for _, shape in self.unseen])
         for (name, _), normal in zip(self.unseen, normals, strict=True):

@@ -47,9 +47,9 @@ class Unknowns:
             found[member], start = part.reshape(member.shape)[()], start + len(member.places)
         return found
 
-    def assignments(self, model: Model, vector: Any) -> dict[Any, Any]:
+    def assignments(self, exogenous: Mapping[str, Any], vector: Any) -> dict[Any, Any]:
         """The numbers and distributions that `vector` stands for, as `with_exogenous` takes them."""
-        found, fields, exogenous = {}, {}, model.exogenous
+        found, fields = {}, {}
         for member, array in self.arrays(vector).items():
             if member.field is None:
                 found[member.name] = array

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jgscm.model.function import Function, real_array
-from jgscm.model.names import Draw, checked_names, unknown_name
+from jgscm.model.names import Draw, checked_names, listing, unknown_name
 
 Formula = Callable[[Any], Any] | float
 NO_PRIORITY = -1e300
@@ -71,6 +71,9 @@ class Event(eqx.Module):
         self.priority = None if priority is None else _function(priority, "An event's priority")
         self.at_start, self.persistent, self.values_from_trigger = at_start, persistent, values_from_trigger
         self.amounts = frozenset(amounts)
+
+    def __repr__(self) -> str:
+        return f"Event(sets {listing(self.assignments)}{', after a delay' * (self.delay is not None)})"
 
     def evaluate(self, draw: Draw, name: str, targets: Mapping[str, tuple[int, ...]]) -> Occurrence:
         """`targets` holds the shape of each variable that is free to change."""

@@ -200,7 +200,13 @@ class ODE(Model):
 
     def rates(self, known: Arrays, exogenous: Arrays, time: Any = 0.0) -> dict[str, jax.Array]:
         """The rate of change of each state for one draw. `known` holds the states and the doses."""
-        rates = self.functions.rates.evaluate(self._draw(known, exogenous, time), "`rates`")
+        rates, domains = self._all_rates(self._draw(known, exogenous, time)), self.signature.variable_domains
+        rates = {name: shaped(rates[name], domains[name].shape, f"The rate of {name!r}") for name in self.states}
+        return {name: _unless_held(name, exogenous, rate, 0.0) for name, rate in rates.items()}
+
+    def _all_rates(self, draw: Draw) -> Mapping[str, Any]:
+        """What the user's function returns, for variables that are held too."""
+        rates = self.functions.rates.evaluate(draw, "`rates`")
         if not isinstance(rates, Mapping):
             raise ValueError(f"`rates` must return a dict from variable names to rates, not a {type(rates).__name__}.")
         moving = dict.fromkeys(name for name in self.variables if name not in self.functions.rules)
@@ -208,9 +214,7 @@ class ODE(Model):
             raise ValueError(unknown_name("`rates` returns a rate for", stranger, "variables in `initial`", moving))
         if missing := [name for name in moving if name not in rates]:
             raise ValueError(f"`rates` returns no rate for {listing(missing)}. Return 0 for a variable that stays put.")
-        domains = self.signature.variable_domains
-        rates = {name: _shaped(rates[name], domains[name].shape, f"The rate of {name!r}") for name in self.states}
-        return {name: _unless_held(name, exogenous, rate, 0.0) for name, rate in rates.items()}
+        return rates
 
     def occurrences(self, known: Arrays, exogenous: Arrays, time: Any) -> tuple[list[Occurrence], list[jax.Array]]:
         """The formulas of each of `events`, and the volume of each state, for one draw."""
@@ -219,7 +223,7 @@ class ODE(Model):
 
         def volume(name: str) -> jax.Array:
             role = f"The volume of {name!r}"
-            size = _shaped(volumes[name].evaluate(draw, role) if name in volumes else 1.0, shapes[name], role)
+            size = shaped(volumes[name].evaluate(draw, role) if name in volumes else 1.0, shapes[name], role)
             return _unless_held(name, exogenous, size, 1.0)
 
         def occurrence(name: str, event: Event) -> Occurrence:
@@ -278,7 +282,7 @@ class ODE(Model):
                 # A formula first read inside a user's lax.cond must not be cached as a value of that branch.
                 with take_home():
                     value = formulas[name].evaluate(draw, role)
-                    value = _shaped(value, signature.variable_domains[name].shape, role)
+                    value = shaped(value, signature.variable_domains[name].shape, role)
                     known[name] = _unless_held(name, switches, value)
             finally:
                 depth -= 1
@@ -323,7 +327,7 @@ def _unless_held(name: str, exogenous: Arrays, free: jax.Array, held: Any = None
     return jnp.where(exogenous[switch] > 0, exogenous[dose] if held is None else held, free)
 
 
-def _shaped(value: Any, shape: Shape, role: str) -> jax.Array:
+def shaped(value: Any, shape: Shape, role: str) -> jax.Array:
     array = real_array(value, role)
     if array.shape not in (shape, ()):
         raise ValueError(

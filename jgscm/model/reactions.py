@@ -8,7 +8,7 @@ from jgscm.model.names import listing, unknown_name
 Side = tuple[tuple[str, float | None], ...]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Reaction:
     """
     Attributes:
@@ -24,6 +24,9 @@ class Reaction:
     @property
     def species(self) -> frozenset[str]:
         return frozenset(name for name, _ in self.reactants + self.products)
+
+    def __repr__(self) -> str:
+        return f"Reaction({self.id}: {self})"
 
     def __str__(self) -> str:
         return f"{_written(self.reactants)} -> {_written(self.products)}".strip()

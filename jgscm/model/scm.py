@@ -94,6 +94,31 @@ class SCM(Model):
             if name not in doses
         }
 
+    def equation(self, name: str, known: Arrays) -> jax.Array:
+        """The right side of one variable's equation. `known` holds the variables and exogenous values that it reads."""
+        signature = self.signature
+        draw = Draw(lambda read: signature.read(read, known.__getitem__, known.__getitem__))
+        return _value(self.functions[self.variables.index(name)], draw, name, signature.variable_domains[name].shape)
+
+    def log_prob(self, data: Any) -> jax.Array:
+        """The log density of each row, setting after setting.
+
+        A variable that is a target of the row's setting, or that `do` holds at a number, is taken as given. So is an
+        exogenous value that has a column.
+
+        Raises:
+            ValueError: Unless each other variable has one continuous noise term of its own, for which its equation
+                can be solved, and all cycles are linear.
+
+        Example:
+            >>> import numpyro.distributions as dist
+            >>> round(float(SCM({"X": lambda v: 2 * v.U}, {"U": dist.Normal()}).log_prob({"X": [0.0]})[0]), 4)
+            -1.6121
+        """
+        from jgscm.model.density import log_prob
+
+        return log_prob(self, data)
+
     def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:
         return list(self._replace("_doses", {}).residuals(values, exogenous).values())
 

@@ -5,13 +5,14 @@ from typing import Any
 
 # Each name is imported on first use, so that no call waits for a library that it does not need.
 _EXPORTS = {
+    "clustering": ("causal_ordering",),
     "monotone": ("Cooperativity", "converges_within", "cooperativity"),
     "counterfactuals": ("Counterfactual", "counterfactual"),
     "derivation": ("Derived", "derive"),
     "effects": ("Effect", "average_effect", "dose_response"),
     "explanation": ("Explanation", "explain"),
     "marginalization": ("Marginal", "marginalize", "prune"),
-    "ordering": ("CausalOrdering", "Cluster", "causal_ordering"),
+    "ordering": ("CausalOrdering", "Cluster"),
     "rest": ("Equilibrium", "equilibria", "stability"),
     "separation": ("sigma_separated",),
     "structural": ("is_scm", "to_scm"),

@@ -6,6 +6,7 @@ turns singular another takes over, since they share the weight in proportion to 
 """
 
 import collections
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -17,14 +18,14 @@ import scipy.linalg
 
 from jgscm.engine.verbs import solve
 from jgscm.model.base import Model
-from jgscm.model.values import Coordinate, is_random
-from jgscm.reasoning.draws import drawn
+from jgscm.reasoning.latent import Latent
 
 _CHUNK = 256  # draws in one compiled call
 # A chart may have several roots, so each draw of the other coordinates starts it at these quantiles of its prior.
 _STARTS = (0.002, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.998)
 _MOST_STEPS = 40
 _MOST_CHARTS = 6
+_REPEATS = 16  # of the search for roots, where every coordinate is solved for
 _FLAT = 1e-11  # an observation that the prior's whole spread moves by less than this share is constant
 _RANK = 1e-7  # singular values below this share of the largest are zero
 
@@ -36,69 +37,11 @@ class Posterior(NamedTuple):
     log_weights: np.ndarray
 
 
-class _Latent:
-    """The random exogenous values as one vector. A multivariate normal is held by its independent coordinates."""
-
-    def __init__(self, model: Model) -> None:
-        import numpyro.distributions as dist
-
-        self._model, self._parts, size = model, [], 0
-        random = {name: value for name, value in model.exogenous.items() if is_random(value)}
-        groups = collections.defaultdict(list)
-        for name, value in random.items():
-            groups[value.names if isinstance(value, Coordinate) else name].append(name)
-        for key, names in groups.items():
-            law = getattr(random[names[0]], "law", random[names[0]])
-            shape = model.signature.exogenous_domains[names[0]].shape + (
-                (len(names),) if isinstance(key, tuple) else ()
-            )
-            while isinstance(law, dist.Independent):
-                law = law.base_dist
-            is_whole = not isinstance(key, tuple) or tuple(names) == key or sorted(names) == sorted(key)
-            normal = law if isinstance(law, dist.MultivariateNormal) and is_whole else None
-            density = dist.Normal() if normal else None if law.event_shape or law.is_discrete or not is_whole else law
-            names = list(key) if is_whole and isinstance(key, tuple) else names
-            self._parts.append(
-                (names, isinstance(key, tuple), shape, slice(size, size := size + math.prod(shape)), normal, density)
-            )
-        self.size = size
-        self.movable = np.array([part[5] is not None for part in self._parts for _ in range(math.prod(part[2]))], bool)
-
-    def prior(self, key: Any, n: int) -> np.ndarray:
-        values, columns = drawn(self._model, key, n), [np.zeros((n, 0))]
-        for names, is_joint, _, _, normal, _ in self._parts:
-            array = np.stack([values[name] for name in names], -1) if is_joint else values[names[0]]
-            if normal is not None:
-                array = np.linalg.solve(
-                    np.asarray(normal.scale_tril, float), (array - np.asarray(normal.loc))[..., None]
-                )
-            columns.append(array.reshape(n, -1))
-        return np.concatenate(columns, axis=1)
-
-    def named(self, vectors: Any) -> dict[str, Any]:
-        values = {}
-        for names, is_joint, shape, place, normal, _ in self._parts:
-            array = vectors[:, place].reshape(len(vectors), *shape)
-            if normal is not None:
-                array = np.asarray(normal.loc) + (np.asarray(normal.scale_tril) @ array[..., None])[..., 0]
-            values |= {name: array[..., at] if is_joint else array for at, name in enumerate(names)}
-        return values
-
-    def log_densities(self, vectors: jax.Array) -> jax.Array:
-        """That of each coordinate that can be moved, and zero for the others."""
-        columns = [jnp.zeros((len(vectors), 0))]
-        for _, _, shape, place, _, density in self._parts:
-            array = vectors[:, place].reshape(len(vectors), *shape)
-            own = 0 * array if density is None else jnp.where(density.support(array), density.log_prob(array), -jnp.inf)
-            columns.append(own.reshape(len(vectors), -1))
-        return jnp.concatenate(columns, axis=1)
-
-
 class Abduction:
     """Use it with 64-bit types enabled. `noise` holds the standard deviations of the observations that have errors."""
 
     def __init__(self, model: Model, observed: Mapping[str, Any], noise: Mapping[str, Any], tolerance: float) -> None:
-        self._latent, self._tolerance = _Latent(model), tolerance
+        self._latent, self._tolerance = Latent(model), tolerance
         self._observed, self._noise = (
             np.concatenate([np.broadcast_to(given.get(name, 0.0), model.shape(name)).ravel() for name in observed])
             for given in (observed, noise)
@@ -130,9 +73,11 @@ class Abduction:
         typical = np.median(abs(np.nan_to_num(values)), axis=0)
         self._units = np.where(self._observed != 0, abs(self._observed), np.where(typical > 0, typical, 1.0))
         rows, charts = self._charts(pilot)
-        for number in range(1, 2**31):
+        # With no coordinate left to draw, every draw has the same roots, so a few can stand for all.
+        distinct = min(n, _REPEATS) if len(rows) == self._latent.size else n
+        for number in itertools.count(1):
             prior = self._latent.prior(jax.random.fold_in(key, number), n)
-            parts = [self._weighted(prior, rows, chart, charts) for chart in charts]
+            parts = [self._weighted(prior, distinct, rows, chart, charts) for chart in charts] * math.ceil(n / distinct)
             vectors, log_weights = (np.concatenate(same) for same in zip(*parts, strict=True))
             yield Posterior(self._latent.named(vectors), log_weights)
 
@@ -160,7 +105,7 @@ class Abduction:
             if not len(busy):
                 break
             lengths = np.maximum(np.linalg.norm(slopes[busy], axis=2, keepdims=True), _FLAT)
-            steps = (np.linalg.pinv(slopes[busy] / lengths, _RANK) @ (misses[busy][..., None] / lengths))[..., 0]
+            steps = _least_squares(slopes[busy] / lengths, misses[busy][..., None] / lengths)[..., 0]
             moved = vectors[busy]
             moved[:, columns] -= shares[busy, None] * steps * self._scales[columns]
             new = self._state(moved)
@@ -178,7 +123,7 @@ class Abduction:
         _, (misses, slopes, _) = self._projected(pilot, np.arange(len(self._sharp)), np.flatnonzero(self._scales))
         slopes = slopes[self._matches(misses) & np.isfinite(slopes).all((1, 2))]
         slopes /= np.maximum(np.linalg.norm(slopes, axis=2, keepdims=True), _FLAT)
-        ranks = np.array([np.linalg.matrix_rank(matrix, _RANK) if matrix.size else 0 for matrix in slopes])
+        ranks = np.linalg.matrix_rank(slopes, _RANK) if slopes.size else np.zeros(0, int)
         # An observation that has a probability of its own, as a censored one has, outweighs any density.
         if not len(ranks) or not (rank := int(np.quantile(ranks, 0.02, method="lower"))):
             return np.zeros(0, int), [np.zeros(0, int)]
@@ -193,23 +138,20 @@ class Abduction:
         uncovered = np.ones(len(slopes), bool)
         greatest = np.max(list(volumes.values()), axis=0)
         while uncovered.any() and len(charts) < _MOST_CHARTS:
-            charts.append(
-                collections.Counter(c for c, is_open in zip(best, uncovered, strict=True) if is_open).most_common(1)[0][
-                    0
-                ]
-            )
+            votes = collections.Counter(itertools.compress(best, uncovered))
+            charts.append(votes.most_common(1)[0][0])
             uncovered &= volumes[charts[-1]] < 0.2 * greatest
         if (np.max([volumes[chart] for chart in charts], axis=0) <= _RANK * greatest).any():
             raise ValueError("The observation is reached in too many different ways. Give it a measurement `noise`.")
         return rows, list(map(np.array, charts))
 
     def _weighted(
-        self, prior: np.ndarray, rows: np.ndarray, chart: np.ndarray, charts: list[np.ndarray]
+        self, prior: np.ndarray, count: int, rows: np.ndarray, chart: np.ndarray, charts: list[np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         starts, generator = len(_STARTS) if len(rows) else 1, np.random.default_rng(0)
-        vectors = np.repeat(prior, starts, axis=0)
+        vectors = np.repeat(prior[:count], starts, axis=0)
         for column in chart:
-            quantiles = np.tile(np.quantile(prior[:, column], _STARTS), (len(prior), 1))
+            quantiles = np.tile(np.quantile(prior[:, column], _STARTS), (count, 1))
             vectors[:, column] = generator.permuted(quantiles, axis=1).ravel()
         vectors, (misses, slopes, densities) = self._projected(vectors, rows, chart)
         with np.errstate(all="ignore"):
@@ -223,6 +165,12 @@ class Abduction:
             log_weights -= 0.5 * np.sum(np.where(self._noise > 0, misses * self._units / self._noise, 0.0) ** 2, axis=1)
         found &= np.isfinite(log_weights)
         return vectors[found], log_weights[found]
+
+
+def _least_squares(matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The shortest solutions, for rows of length one. Damping does what a pseudo-inverse would, ten times faster."""
+    squares = matrices @ matrices.mT + _RANK**2 * np.eye(matrices.shape[1])
+    return matrices.mT @ np.linalg.solve(squares, right)
 
 
 def _in_chunks(function: Any, vectors: np.ndarray) -> list[np.ndarray]:

@@ -71,7 +71,7 @@ def laws_of(flow: Flow) -> list[Law]:
             if all(dict(powers).get(x, 0) > 0 for powers in terms)
         }
         mixed = _cancelling(algebra, rates | relative, drifting=False) if relative else []
-        rows = independent(algebra, [*({x: ONE} for x in flow.resting), *linear, *mixed])
+        rows = list(filter(Basis(algebra).extend, [*({x: ONE} for x in flow.resting), *linear, *mixed]))
         laws = (_law(flow, algebra, row) for row in rows)
         flow.memo["laws"] = [law for law in laws if not law.start.opaque]
     return flow.memo["laws"]
@@ -81,30 +81,41 @@ def new_laws(known: Iterable[Law], candidates: list[Law], each_alone: bool = Fal
     """The candidates that are no combinations of the known laws, nor of earlier candidates unless `each_alone`."""
     if not candidates:
         return []
-    algebra, basis = Algebra(candidates[0].quantity.graph), []
+    basis = Basis(algebra := Algebra(candidates[0].quantity.graph))
 
     def row(law: Law) -> Row:
         terms = algebra.expand(list(law.weights.values()), 0)
         return {atom: term[FIXED] for atom, term in zip(law.weights, terms, strict=True) if term}
 
     for law in known:
-        extend(algebra, basis, row(law))
-    return [law for law in candidates if extend(algebra, list(basis) if each_alone else basis, row(law))]
+        basis.extend(row(law))
+    is_new = basis.remainder if each_alone else basis.extend
+    return [law for law in candidates if is_new(row(law))]
 
 
-def independent(algebra: Algebra, rows: list[Row]) -> list[Row]:
-    basis: list[Row] = []
-    return [row for row in rows if extend(algebra, basis, row)]
+class Basis:
+    """Sparse rows in echelon form."""
 
+    def __init__(self, algebra: Algebra) -> None:
+        self._algebra = algebra
+        self._rows: list[Row] = []
+        self._places: dict[Any, int] = {}
 
-def extend(algebra: Algebra, basis: list[Row], row: Row) -> bool:
-    """Adds what is new in `row` to an echelon basis, and tells whether there was any."""
-    row = dict(row)
-    for other in basis:
-        if (pivot := next(iter(other))) in row:
-            algebra.add_to(row, other, -(row[pivot] / other[pivot]))
-    basis.extend([row] if row else [])
-    return bool(row)
+    def remainder(self, row: Row) -> Row:
+        """What is left of `row` once every pivot is taken out. It is empty for a combination of the rows."""
+        row, places = dict(row), self._places
+        while (place := min((places[key] for key in row if key in places), default=None)) is not None:
+            pivot = next(iter(other := self._rows[place]))
+            self._algebra.add_to(row, other, -(row[pivot] / other[pivot]))
+            row.pop(pivot, None)
+        return row
+
+    def extend(self, row: Row) -> bool:
+        """Adds what is new in `row`, and tells whether there was any."""
+        if row := self.remainder(row):
+            self._places[next(iter(row))] = len(self._rows)
+            self._rows.append(row)
+        return bool(row)
 
 
 def _cancelling(algebra: Algebra, rates: dict[Node, Any], drifting: bool) -> list[Row]:

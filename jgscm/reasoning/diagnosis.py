@@ -1,6 +1,7 @@
 """Why one draw has the verdict that it has."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,12 +24,13 @@ from jgscm.reasoning.motion import flow_of, is_autonomous
 from jgscm.reasoning.polynomials import NEGATIVE, POSITIVE
 from jgscm.reasoning.relations import Theory
 from jgscm.reasoning.symbols import support
+from jgscm.reasoning.writing import point_text
 
 _MOST_SEARCHED = 40  # unknowns, up to which the algebraic constraints are searched on their own
 _SWITCHES = "active(constraints)"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Outcome:
     """
     Attributes:
@@ -47,15 +49,16 @@ class Outcome:
     runaways: tuple[str, ...] = ()
     undetermined: tuple[str, ...] = ()
 
+    def __repr__(self) -> str:
+        return f"{self.status.name}: {self.reason}\n  {point_text(self.values)}"
+
 
 def diagnose(model: GSCM, active: tuple[str, ...], shown: Mapping[str, str]) -> Outcome:
     """The outcome of one concrete draw. `active` names its algebraic constraints, and `shown` gives display names."""
     source = model.source if isinstance(model, Marginal) else model
     solution = solve(source.ode if isinstance(source, Derived) else model)
-    status, values = (
-        Status(int(solution.status)),
-        {name: np.asarray(solution.values[name])[()] for name in model.variables},
-    )
+    status, found = Status(int(solution.status)), solution.values
+    values = {name: np.asarray(found[name])[()] for name in model.variables}
     missing = tuple(name for name, value in solution.values.items() if np.isnan(value).any())
     words = listing(shown.get(name, name) for name in missing)
     if status == Status.INVALID:
@@ -72,9 +75,8 @@ def diagnose(model: GSCM, active: tuple[str, ...], shown: Mapping[str, str]) -> 
 
     target = frozenset(source.interventions)
     theory = model.theory() if isinstance(model, Marginal) else source.theory([target])
-    plain = (model if isinstance(model, Marginal) else source).gscm_of(
-        Theory(theory.symbols, tuple(theory.active(target)))
-    )
+    owner = model if isinstance(model, Marginal) else source
+    plain = owner.gscm_of(Theory(theory.symbols, tuple(theory.active(target))))
     is_searched = is_autonomous(source.ode) and _is_small(plain)
     if status == Status.SOLVED:
         if source.is_proved():
@@ -116,8 +118,8 @@ def _conflicting(conflict: tuple[str, ...]) -> str:
 
 
 def _is_small(model: GSCM, most: int = _MOST_SEARCHED) -> bool:
-    free = (domain for name, domain in model.signature.variables if name not in model.interventions)
-    return sum(np.prod(domain.shape, dtype=int) for domain in free) <= most
+    held = model.interventions
+    return sum(math.prod(domain.shape) for name, domain in model.signature.variables if name not in held) <= most
 
 
 def _conflict(model: GSCM) -> tuple[str, ...]:

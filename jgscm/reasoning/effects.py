@@ -1,5 +1,6 @@
 """Average effects and dose–response curves, from draws that are paired across interventions."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -63,15 +64,14 @@ class Effect(eqx.Module):
         return jnp.sum(self.treated.status != self.control.status, axis=-1)
 
     def _summary(self, part: int, paired: bool) -> Mapping[str, jax.Array]:
-        after, before = self.treated.filled(), self.control.filled()
+        after, before = self.treated.values, self.control.values
         names, ok = [name for name in after if name in before], self.treated.ok & (self.control.ok if paired else True)
 
         def read(position: int) -> jax.Array:
-            values = after[names[position]]
-            own = values.ndim - self.treated.status.ndim
-            return _mean_and_error(
-                values - before[names[position]] if paired else values, ok[(..., *[None] * own)], -1 - own
-            )[part]
+            name = names[position]
+            values = after[name] - before[name] if paired else after[name]
+            own = after[name].ndim - self.treated.status.ndim
+            return _mean_and_error(values, ok[(..., *[None] * own)], -1 - own)[part]
 
         return Named("variables in this result", names, self.treated.signature.aliases, read)
 
@@ -81,9 +81,9 @@ class Effect(eqx.Module):
             return f"Effect on {n:,} paired draws, traced"
         lines, batch = [], self.changed.shape
         counts = np.broadcast_arrays(self.unsolved, jnp.sum(~self.control.ok, axis=-1), self.changed)
-        columns = {
-            name: np.asarray([self.effect[name], self.standard_error[name]]) for name in list(self.effect)[:_MOST_SHOWN]
-        }
+        effects, errors = self.effect, self.standard_error
+        columns = {name: np.asarray([effects[name], errors[name]]) for name in list(effects)[:_MOST_SHOWN]}
+        unshown = len(effects) - len(columns)
         for at in np.ndindex(batch):
             treated, control, changed = (int(count[at]) for count in counts)
             lines.append(
@@ -94,6 +94,7 @@ class Effect(eqx.Module):
                 for index in list(np.ndindex(both.shape[1 + len(batch) :]))[:_MOST_SHOWN]:
                     effect, error = both[(slice(None), *at, *index)]
                     lines.append(f"  {indexed(name, index)}  {effect:+.5g} ± {error:.2g}")
+            lines += [f"  ... and {unshown} more"] * bool(unshown)
         return "\n".join(lines)
 
 
@@ -149,9 +150,10 @@ def dose_response(
     return average_effect(treated, model, key, n, outputs=outputs, options=options)
 
 
+@functools.partial(jax.jit, static_argnames="axis")
 def _mean_and_error(values: jax.Array, ok: jax.Array, axis: int) -> tuple[jax.Array, jax.Array]:
-    count = jnp.sum(ok, axis)
-    mean = jnp.sum(jnp.where(ok, values, 0.0), axis) / jnp.maximum(count, 1)
+    count, values = jnp.sum(ok, axis), jnp.where(ok, values, 0.0)
+    mean = jnp.sum(values, axis) / jnp.maximum(count, 1)
     deviations = jnp.where(ok, values - jnp.expand_dims(mean, axis), 0.0)
     # Squares of tiny or huge quantities would leave single precision.
     unit = jax.lax.stop_gradient(jnp.max(abs(deviations), axis, initial=0.0))

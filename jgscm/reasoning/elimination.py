@@ -1,5 +1,6 @@
 """Eliminating variables from constraints while keeping track of the targets under which each holds (appendix A.3)."""
 
+import collections
 import dataclasses
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -61,11 +62,13 @@ def eliminated(theory: Theory, hidden: Mapping[str, Domain], variables: Collecti
             if (fewer := step.without(relations)) is not None:
                 relations, is_open, exact = fewer, True, exact and step.exact
                 gone.add(name)
-    kept: list[Relation] = []
+    kept, alike = [], collections.defaultdict(list)
     for relation in relations:
-        repeats = (other for other in kept if are_equivalent(relation, other, symbols, sign))
+        others = alike[relation.support & symbols.variables]
+        repeats = (other for other in others if are_equivalent(relation, other, symbols, sign))
         if not any((relation.active & ~other.active).example(variables) is None for other in repeats):
             kept.append(relation)
+            others.append(relation)
     return Eliminated(Theory(symbols, tuple(kept)), frozenset(gone), exact)
 
 
@@ -155,5 +158,5 @@ def _named_apart(relations: list[Relation]) -> list[Relation]:
         name = relation.name
         while name in named:
             name += "'"
-        named[name] = dataclasses.replace(relation, name=name)
+        named[name] = relation if name == relation.name else dataclasses.replace(relation, name=name)
     return list(named.values())

@@ -12,17 +12,18 @@ from jgscm.engine.verbs import solve
 from jgscm.model.gscm import GSCM
 from jgscm.model.inputs import batch_of, check_concrete, inputs_of, with_inputs
 from jgscm.model.names import indexed, listing
-from jgscm.model.values import Assignments, is_random, law_of
+from jgscm.model.values import Assignments, is_random
+from jgscm.reasoning.clustering import causal_ordering
 from jgscm.reasoning.constants import laws_of, new_laws
 from jgscm.reasoning.derivation import LIMIT, Derived, as_constraints
 from jgscm.reasoning.diagnosis import Outcome, diagnose
 from jgscm.reasoning.draws import drawn, one_draw
 from jgscm.reasoning.marginalization import Marginal
 from jgscm.reasoning.motion import flow_of, is_autonomous
-from jgscm.reasoning.ordering import CausalOrdering, causal_ordering
+from jgscm.reasoning.ordering import CausalOrdering
 from jgscm.reasoning.relations import Relation, theory_of
 from jgscm.reasoning.symbols import evaluated, numbers_of
-from jgscm.reasoning.writing import Writer, latex_symbol, latex_text
+from jgscm.reasoning.writing import Writer, latex_symbol, latex_text, number_text, printable
 
 _DRAWS = 1000  # among which a failed one is looked for
 _MOST_TYPESET = 40  # lines of a section
@@ -32,6 +33,9 @@ class Equation(NamedTuple):
     name: str
     text: str
     latex: str
+
+    def __repr__(self) -> str:
+        return f"Equation({self.name}: {self.text})"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -73,7 +77,7 @@ class Explanation:
         for title, rows in self._sections():
             width = min(max((len(row.name) for row in rows), default=0), 24)
             lines += [title, *(f"  {row.name.ljust(width)}{'  ' * bool(width)}{row.text}" for row in rows), ""]
-        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines[:-1])
+        return "\n".join(map(printable, lines[:-1]))
 
     def _repr_latex_(self) -> str:
         lines = []
@@ -89,9 +93,6 @@ class Explanation:
         def words(name: str, text: str) -> Equation:
             return Equation(name, text, latex_text(text))
 
-        def names(ids: tuple[str, ...]) -> str:
-            return listing(self._shown.get(name, name) for name in ids)
-
         doses = ", ".join(f"{self._shown.get(name, name)} = {dose}" for name, dose in self.doses.items())
         yield f"Active constraints {f'under do({doses})' if doses else 'without intervention'}", list(self.active)
         if self.inactive:
@@ -99,15 +100,10 @@ class Explanation:
         for title, laws in (("Conservation laws gained", self.gained), ("Conservation laws lost", self.lost)):
             if laws:
                 yield title, [law._replace(name="") for law in laws]
-        kinds = {1: " (overdetermined)", -1: " (underdetermined)", 0: ""}
-        steps = [
-            words(names(c.variables), f"by {listing(c.equations)}, from {names(c.parents)}{kinds[np.sign(c.excess)]}")
-            for c in self.ordering.clusters
-        ]
-        if steps:
+        if steps := [words(*cluster.described(self._shown)) for cluster in self.ordering.clusters]:
             yield "Causal order", steps
         if outcome := self.outcome:
-            rows = [words(self._shown.get(name, name), _number(value)) for name, value in outcome.values.items()]
+            rows = [words(self._shown.get(name, name), number_text(value)) for name, value in outcome.values.items()]
             place = f" of draw {', '.join(map(str, self.draw))}" if self.draw else ""
             yield f"Verdict{place}: {outcome.status.name}", [words("", outcome.reason)]
             if not all(np.isnan(value).all() for value in outcome.values.values()):
@@ -137,11 +133,9 @@ def explain(model: Any, exogenous: Assignments | None = None, *, key: Any = None
     target = frozenset(source.interventions)
     theory = model.theory([target]) if isinstance(model, Derived) else theory_of(model)
     writer, relations, shown = Writer(theory.symbols), theory.active(target), theory.symbols.shown
-    active, names = (
-        [line for relation in relations for line in _equations(writer, relation)],
-        tuple(r.name for r in relations),
-    )
-    inactive = [relation.name for relation in theory.relations if relation.name not in names]
+    active = [line for relation in relations for line in _equations(writer, relation)]
+    names = tuple(relation.name for relation in relations)
+    inactive = [relation.name for relation in theory.relations if not relation.active.admits(target)]
     with jax.enable_x64(True):
         place, chosen = _chosen(model, key, draw)
         outcome = chosen and diagnose(chosen, names, shown)
@@ -154,7 +148,7 @@ def explain(model: Any, exogenous: Assignments | None = None, *, key: Any = None
         is_proved = source.is_proved()
         active += [] if is_proved else [Equation(LIMIT, text, latex_text(text))]
         inactive += [LIMIT] * is_proved
-    doses = {name: _number(dose) for name, dose in (chosen or model).interventions.items()}
+    doses = {name: number_text(dose) for name, dose in (chosen or model).interventions.items()}
     return Explanation(
         doses, tuple(active), tuple(inactive), gained, lost, causal_ordering(model), place, outcome, shown
     )
@@ -214,11 +208,3 @@ def _chosen(model: GSCM, key: Any, draw: Any) -> tuple[tuple[int, ...], GSCM | N
     if len(place) != len(batch) or any(at >= length for at, length in zip(place, batch, strict=True)):
         raise ValueError(f"There is no draw {draw!r} in a batch of shape {batch}.")
     return tuple(map(int, place)), one_draw(model, tuple(map(int, place)))
-
-
-def _number(value: Any) -> str:
-    if is_random(value):
-        return f"a draw of {type(law_of(value)).__name__}"
-    if not np.ndim(value):
-        return "no value" if np.isnan(value) else f"{value:.7g}"
-    return np.array2string(np.asarray(value), precision=7, threshold=8, max_line_width=10**6).replace("\n", "")

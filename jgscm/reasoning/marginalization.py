@@ -139,7 +139,8 @@ class Marginal(Backed):
         if isinstance(source, Derived):
             return source.gscm_of(theory, without=gone)
         domains = {name: domain for name, domain in source.signature.variables if name not in gone}
-        return theory.to_gscm(source, domains, lambda name: source.constraints[name].function.original)
+        constraints = source.constraints
+        return theory.to_gscm(source, domains, lambda name: constraints[name].function.original)
 
     def solution(self, run: Callable[..., Solution], outputs: Iterable[str] | None) -> Solution:
         names, source = chosen_outputs(self.signature, outputs), self.source

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jgscm.engine.verbs import solve
-from jgscm.model.names import listing
+from jgscm.model.names import listed, listing
 from jgscm.model.values import Assignments
 from jgscm.numerics.calculus import magnitudes
 from jgscm.numerics.expressions import COMPARISONS, Node, ancestors
@@ -19,7 +19,7 @@ from jgscm.reasoning.polynomials import NEGATIVE, POSITIVE, ZERO, Signs, signs_o
 from jgscm.reasoning.symbols import evaluated, numbers_of
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Cooperativity:
     """It is true if the system is proved cooperative.
 
@@ -38,6 +38,13 @@ class Cooperativity:
     def __bool__(self) -> bool:
         return self.obstacle is None
 
+    def __repr__(self) -> str:
+        if self.obstacle:
+            return f"Not proved cooperative: {self.obstacle}."
+        flipped = f", with the signs of {listing(self.flipped)} changed" * bool(self.flipped)
+        eliminated = f", once conservation laws replace {listing(self.eliminated)}" * bool(self.eliminated)
+        return f"Cooperative in {listing(self.variables)}{flipped}{eliminated}."
+
 
 def cooperativity(model: Any, eliminate: Any = None) -> Cooperativity:
     """Tries to prove that an ODE is cooperative under its interventions, all along every trajectory.
@@ -51,7 +58,7 @@ def cooperativity(model: Any, eliminate: Any = None) -> Cooperativity:
     Example:
         >>> from jgscm import paper
         >>> cooperativity(paper.enzyme(), eliminate=["E"])
-        Cooperativity(variables=('S', 'C', 'P'), eliminated=('E',), flipped=(), obstacle=None)
+        Cooperative in S, C, P, once conservation laws replace E.
     """
     return _proof(checked_ode(model, "cooperativity"), eliminate)[0]
 
@@ -71,7 +78,8 @@ def converges_within(
         exogenous: Values in place of the model's own.
     """
     ode = single(checked_ode(model, "converges_within"), exogenous, "converges_within")
-    flow = flow_of(ode)
+    flow, aliases = flow_of(ode), ode.signature.aliases
+    lower, upper = ({aliases.get(name, name): end for name, end in ends.items()} for ends in (lower, upper))
     symbols, labels = flow.symbols, {flow.symbols.label(x): x for x in flow.rates}
     if (
         lower.keys() != upper.keys()
@@ -109,7 +117,7 @@ def _proof(ode: Any, eliminate: Any) -> tuple[Cooperativity, Reduction | None]:
     label, chosen = flow.symbols.label, None
     if eliminate is not None:
         labels = {label(x): x for x in flow.rates}
-        names = [eliminate] if isinstance(eliminate, str) else list(eliminate)
+        names = [ode.signature.aliases.get(name, name) for name in listed(eliminate)]
         if not labels.keys() >= set(names):
             raise ValueError(f"Cannot eliminate {listing(names)}: the variables that move are {listing(labels)}.")
         chosen = [labels[name] for name in names]

@@ -5,13 +5,10 @@ import graphlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import jax.numpy as jnp
-
 from jgscm.model.activation import ActivationSet, Target, unless
 from jgscm.model.base import Arrays
-from jgscm.model.function import real_array
 from jgscm.model.names import Draw
-from jgscm.model.ode import ODE
+from jgscm.model.ode import ODE, shaped
 from jgscm.numerics.expressions import Node, substituted
 from jgscm.reasoning.symbols import Symbols, remembered, support
 
@@ -34,9 +31,9 @@ def right_sides(ode: ODE, variables: Arrays, exogenous: Arrays, note: Callable[[
     """Each variable's rate or rule at the given values of all variables, held or not. `note` hears each name read."""
     whole = ode._draw(variables, exogenous, 0.0)
     draw = Draw(lambda name: (note(name), whole[name])[1])
-    sides = dict(ode.functions.rates.evaluate(draw, "`rates`"))
+    sides = dict(ode._all_rates(draw))
     sides |= {name: rule.evaluate(draw, f"The rule for {name!r}") for name, rule in ode.functions.rules.items()}
-    return {name: jnp.broadcast_to(real_array(sides[name], name), ode.shape(name)) for name in ode.variables}
+    return {name: shaped(sides[name], ode.shape(name), f"The rate or rule of {name!r}") for name in ode.variables}
 
 
 class Motion:
@@ -51,7 +48,6 @@ class Motion:
         self.symbols, self.ruled, read = symbols, symbols.mask(ode.functions.rules), set()
 
         def everything(current: ODE, variables: Arrays, exogenous: Arrays) -> dict[Any, Any]:
-            current.rates(variables, exogenous)  # raises if they are malformed
             sides = right_sides(current, variables, exogenous, read.add)
             initial = current._replace("_doses", {}).initial_state(exogenous)
             return sides | {(name,): value for name, value in initial.items()}

@@ -1,31 +1,24 @@
-"""Causal ordering under an intervention: which equations fix which variables, and what follows from that."""
+"""A causal ordering, and what follows from it: responses, adaptation and independences."""
 
-import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jgscm.graph.base import Graph
 from jgscm.graph.dag import DAG
-from jgscm.model.gscm import GSCM
-from jgscm.model.names import Names, indexed, listed, listing, unknown_name
-from jgscm.numerics.expressions import Node
-from jgscm.reasoning.constants import extend
-from jgscm.reasoning.convergence import closed_forms
-from jgscm.reasoning.derivation import LIMIT, Derived, as_constraints
-from jgscm.reasoning.marginalization import Marginal
-from jgscm.reasoning.motion import flow_of, is_autonomous
-from jgscm.reasoning.polynomials import multiplied_out, summed
-from jgscm.reasoning.relations import theory_of
-from jgscm.reasoning.separation import joint_edges
-from jgscm.reasoning.symbols import Symbols, support
-from jgscm.structure.ordering import is_linear, ordered_blocks
-from jgscm.structure.terms import Algebra, Terms
+from jgscm.model.names import Names, listed, listing, unknown_name
+from jgscm.model.values import checked_whole
+from jgscm.numerics.expressions import bits
+from jgscm.reasoning.separation import connections
+
+_MOST_SHOWN = 40  # clusters
+_MOST_WORK = 10**7  # conditioning sets times edges, which is several seconds
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Cluster:
     """Equations that are solved together for some variables, given the `parents`.
 
@@ -40,8 +33,17 @@ class Cluster:
     parents: tuple[str, ...]
     excess: int
 
+    def described(self, shown: Mapping[str, str]) -> tuple[str, str]:
+        """Its variables, and how they come about, with display names from `shown`."""
+        variables, parents = (listing(shown.get(name, name) for name in ids) for ids in (self.variables, self.parents))
+        kind = " (overdetermined)" if self.excess > 0 else " (underdetermined)" if self.excess else ""
+        return variables, f"by {listing(self.equations)}, from {parents}{kind}"
 
-@dataclasses.dataclass(frozen=True)
+    def __repr__(self) -> str:
+        return "Cluster({} {})".format(*self.described({}))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
 class CausalOrdering:
     """What `causal_ordering` returns. Its statements hold for all but exceptional values, such as a rate of zero.
 
@@ -56,7 +58,17 @@ class CausalOrdering:
     causes: tuple[str, ...]
     redundant: tuple[str, ...]
     transient: dict[str, frozenset[str]]
-    _joint: tuple[tuple[str, str, str], ...]
+    _joint: tuple[tuple[str, ...], ...]
+    _aliases: Mapping[str, str]
+
+    def __repr__(self) -> str:
+        shown, count = {name: label for label, name in self._aliases.items() if label.isprintable()}, len(self.clusters)
+        rows = [cluster.described(shown) for cluster in self.clusters[:_MOST_SHOWN]]
+        width = min(max((len(variables) for variables, _ in rows), default=0), 24)
+        lines = [f"{variables.ljust(width)}  {text}" for variables, text in rows]
+        lines += [f"... and {count - _MOST_SHOWN} more"] * (count > _MOST_SHOWN)
+        lines += [f"Redundant: {listing(self.redundant)}"] * bool(self.redundant)
+        return "\n  ".join([f"Causal ordering of {count} cluster{'s' * (count != 1)}", *lines])
 
     @property
     def overdetermined(self) -> tuple[Cluster, ...]:
@@ -80,7 +92,8 @@ class CausalOrdering:
         """The Markov ordering graph, for independences only. Exogenous variables with a joint law are joined by <->."""
         edges = [(parent, variable) for c in self.clusters for variable in c.variables for parent in c.parents]
         nodes = [*self.causes, *self._homes]
-        return Graph([*edges, *self._joint], nodes) if self._joint else DAG(edges, nodes)
+        joint = [(a, "<->", b) for names in self._joint for a, b in itertools.combinations(names, 2)]
+        return Graph([*edges, *joint], nodes) if joint else DAG(edges, nodes)
 
     def causes_of(self, variable: str) -> tuple[str, ...]:
         """The exogenous variables, initial values and doses to which a variable can respond."""
@@ -89,6 +102,7 @@ class CausalOrdering:
 
     def responses_to(self, cause: str) -> tuple[str, ...]:
         """The variables that can respond to an exogenous variable, to a dose, or to a change in the named equation."""
+        cause = self._aliases.get(cause, cause)
         entered = [c for c in self.clusters if any(cause in name.split(" & ") or cause == name for name in c.equations)]
         equations = (name for cluster in self.clusters for name in cluster.equations)
         if cause in self.redundant:
@@ -101,7 +115,7 @@ class CausalOrdering:
 
     def adapts_to(self, cause: str) -> tuple[str, ...]:
         """The variables of an ODE whose trajectory the cause can move, but not their limit: perfect adaptation."""
-        lasting = self.responses_to(cause)
+        lasting, cause = set(self.responses_to(cause)), self._aliases.get(cause, cause)
         return tuple(name for name, causes in self.transient.items() if cause in causes and name not in lasting)
 
     def independent(self, first: Names, second: Names, given: Names = ()) -> bool:
@@ -109,27 +123,57 @@ class CausalOrdering:
 
         A variable whose cluster's parents are all known counts as known too.
         """
+        a, b, known = (self._known(listed(names), self._parents, "variables") for names in (first, second, given))
+        reached = connections(self._parents, dict.fromkeys(a, 1), self._determined(known))
+        return not any(reached[name] for name in b)
+
+    def independences(self, most_given: int = 1) -> list[tuple[str, str, tuple[str, ...]]]:
+        """Each implied (a, b, given) among the variables, where no smaller `given` will do.
+
+        Raises:
+            ValueError: At once, if the number of sets of up to `most_given` variables times that of the edges is
+                above 10⁷.
+        """
+        names, parents = list(self._homes), self._parents
+        sizes = range(min(checked_whole("most_given", most_given, 0), len(names)) + 1)
+        count = sum(math.comb(len(names), size) for size in sizes)
+        if count * sum(1 + len(own) for own in parents.values()) > _MOST_WORK:
+            raise ValueError(
+                f"There are too many sets of up to {most_given} among {len(names)} variables to go through. "
+                "Lower `most_given`, or ask .independent(a, b, given) about those that matter."
+            )
+        starts, found, covered = {name: 1 << at for at, name in enumerate(names)}, [], {}
+        for size in sizes:
+            smaller, covered = covered, {}
+            for given in itertools.combinations(names, size):
+                reached = connections(parents, starts, self._determined(given))
+                others = (1 << len(names)) - 1 - sum(starts[name] for name in given)
+                subsets = [smaller[subset] for subset in itertools.combinations(given, size - 1)] if size else []
+                covered[given] = masks = []
+                for at, name in enumerate(names):
+                    earlier = functools.reduce(int.__or__, (subset[at] for subset in subsets), 0)
+                    apart = 0 if name in given else others >> at + 1 << at + 1 & ~reached[name]
+                    found += [(at, other, given) for other in bits(apart & ~earlier)]
+                    masks.append(earlier | apart)
+        return [(names[a], names[b], given) for a, b, given in sorted(found, key=lambda item: item[:2])]
+
+    def _determined(self, given: Iterable[str]) -> set[str]:
+        known = set(given)
+        for cluster in self.clusters:
+            known.update(cluster.variables if known.issuperset(cluster.parents) else ())
+        return known
+
+    @functools.cached_property
+    def _parents(self) -> dict[Any, tuple[Any, ...]]:
+        """The Markov ordering graph in order, with a numbered node for each joint law."""
         for cluster in (*self.overdetermined, *self.underdetermined):
             kind = "overdetermined" if cluster.excess > 0 else "underdetermined"
             part = listing(cluster.variables or cluster.equations)
             raise ValueError(f"Independences need a unique solution, but {part} is {kind}.")
-        nodes = self.markov_graph.nodes
-        a, b, known = (set(self._known(listed(names), nodes, "variables")) for names in (first, second, given))
-        for cluster in self.clusters:
-            known.update(cluster.variables if known.issuperset(cluster.parents) else ())
-        a, b = a - known, b - known
-        return not (a and b) or (not a & b and self.markov_graph.d_separated(a, b, known))
-
-    def independences(self, most_given: int = 1) -> list[tuple[str, str, tuple[str, ...]]]:
-        """Each implied (a, b, given) among the variables, where no smaller `given` will do."""
-        found = []
-        for a, b in itertools.combinations(self._homes, 2):
-            others, minimal = [name for name in self._homes if name not in (a, b)], []
-            for given in (g for size in range(most_given + 1) for g in itertools.combinations(others, size)):
-                if not any(set(given).issuperset(smaller) for smaller in minimal) and self.independent(a, b, given):
-                    minimal.append(given)
-            found += [(a, b, given) for given in minimal]
-        return found
+        parents: dict[Any, tuple[Any, ...]] = dict.fromkeys([*range(len(self._joint)), *self.causes], ())
+        for name, law in ((name, law) for law, names in enumerate(self._joint) for name in names):
+            parents[name] += (law,)
+        return parents | {name: cluster.parents for name, cluster in self._homes.items()}
 
     @functools.cached_property
     def _homes(self) -> dict[str, Cluster]:
@@ -144,125 +188,8 @@ class CausalOrdering:
         return upstream
 
     def _known(self, names: Iterable[str], known: Iterable[str], kind: str) -> list[str]:
-        names, known = list(names), dict.fromkeys(known)
+        names = [self._aliases.get(name, name) for name in names]
+        known = dict.fromkeys(name for name in known if isinstance(name, str))
         for stranger in (name for name in names if name not in known):
             raise ValueError(unknown_name("The ordering has no", stranger, kind, known))
         return names
-
-
-def causal_ordering(model: Any) -> CausalOrdering:
-    """Orders the constraints that are active under the model's interventions.
-
-    An ODE's equations are first combined to read as few variables as they can. Where they may then have several
-    solutions, the trajectory chooses, so all that it depends on becomes a parent. A marginal model is ordered together
-    with its hidden variables.
-
-    Example:
-        >>> from jgscm import paper
-        >>> causal_ordering(paper.bathtub()).responses_to("K")
-        ('P', 'D')
-    """
-    model = as_constraints(model, "causal_ordering")
-    model = model.source if isinstance(model, Marginal) else model
-    target, is_derived = frozenset(model.interventions), isinstance(model, Derived)
-    theory = model.theory([target]) if isinstance(model, Derived) else theory_of(model)
-    symbols = theory.symbols
-    unknowns = symbols.variables & ~symbols.mask(target)
-    equations = {
-        indexed(relation.name, (at,) * (len(relation.residuals) > 1)): node
-        for relation in theory.active(target)
-        for at, node in enumerate(relation.residuals)
-        if not relation.guarded
-    }
-    equations, redundant = _essential(symbols, equations, unknowns, combine=is_derived)
-    names, nodes = list(equations), list(equations.values())
-    paths = _path_causes(model, symbols) if isinstance(model, Derived) else {}
-    unique = support(closed_forms(symbols, symbols.within(unknowns), nodes)) if is_derived else 0
-    clusters = []
-    for block in ordered_blocks([node.support for node in nodes], unknowns):
-        own, members = [nodes[i] for i in block.equations], symbols.within(block.unknowns)
-        parents, labels, excess = support(own) & ~block.unknowns, [names[i] for i in block.equations], block.excess
-        if is_derived and block.unknowns & ~unique and (excess < 0 or not is_linear(own, block.unknowns, unknowns)):
-            parents = functools.reduce(int.__or__, (paths[x] for x in members), parents)
-            labels, excess = [*labels, LIMIT], max(excess, 0)
-        clusters.append(Cluster(tuple(labels), tuple(map(symbols.label, members)), _labels(symbols, parents), excess))
-    causes = _labels(symbols, symbols.mask([*model.exogenous, *target]))
-    transient = {symbols.label(x): frozenset(_labels(symbols, mask)) for x, mask in paths.items()}
-    return CausalOrdering(tuple(clusters), causes, tuple(redundant), transient, _joint(model, symbols))
-
-
-def _labels(symbols: Symbols, mask: int) -> tuple[str, ...]:
-    """Variables by element, and exogenous variables whole."""
-    labels = (
-        symbols.label(x) if x.support & symbols.variables else symbols.sources[x][0] for x in symbols.within(mask)
-    )
-    return tuple(dict.fromkeys(labels))
-
-
-def _joint(model: GSCM, symbols: Symbols) -> tuple[tuple[str, str, str], ...]:
-    """The pairs of causes that may depend on each other, the elements of one dose among them."""
-    pairs: list[Any] = [
-        pair
-        for name in model.interventions
-        for pair in itertools.combinations(_labels(symbols, symbols.mask([name])), 2)
-    ]
-    for a, _, b in joint_edges(model):
-        pairs += itertools.product(*(_labels(symbols, symbols.mask([name])) for name in (a, b)))
-    return tuple((a, "<->", b) for a, b in pairs)
-
-
-def _essential(
-    symbols: Symbols, equations: dict[str, Node], unknowns: int, combine: bool
-) -> tuple[dict[str, Node], list[str]]:
-    """Linearly independent equations with the same solutions, and the names of the others."""
-    algebra, basis = Algebra(symbols.graph), []
-    rows = dict(zip(equations, algebra.expand(list(equations.values()), unknowns), strict=True))
-    is_kept = {name: extend(algebra, basis, rows[name]) for name in sorted(rows, key=lambda name: len(rows[name]))}
-    redundant = [name for name in rows if not is_kept[name] and rows[name]]
-    rows = {name: row for name, row in rows.items() if is_kept[name]}
-    mixed = _sparser(algebra, rows, unknowns) if combine else {}
-    return {
-        " & ".join(mixed.get(name, [name])): (
-            multiplied_out(summed(symbols.graph, algebra, row)) if name in mixed else equations[name]
-        )
-        for name, row in rows.items()
-    }, redundant
-
-
-def _sparser(algebra: Algebra, rows: dict[str, Terms], unknowns: int) -> dict[str, dict[str, None]]:
-    """Adds one equation to another wherever that drops unknowns and brings in none. Returns what each is made of."""
-
-    def reads(row: Terms) -> int:
-        return support(atom for powers in row for atom, _ in powers) & unknowns
-
-    mixed: dict[str, dict[str, None]] = {}
-    improved = True
-    while improved:
-        improved, holders = False, collections.defaultdict(list)
-        for name, powers in ((name, powers) for name, row in rows.items() for powers in row if powers):
-            holders[powers].append(name)
-        for name, row in rows.items():
-            before, options = reads(row), []
-            for powers, other in (
-                (p, other) for p in row for other in holders[p] if other != name and p in rows[other]
-            ):
-                algebra.add_to(candidate := dict(row), rows[other], -(row[powers] / rows[other][powers]))
-                if (after := reads(candidate)) != before and not after & ~before and reads(rows[other]).bit_count() > 1:
-                    options.append((after.bit_count(), len(options), other, candidate))
-            if options:
-                *_, other, rows[name] = min(options)
-                mixed[name], improved = mixed.get(name, {name: None}) | mixed.get(other, {other: None}), True
-    return mixed
-
-
-def _path_causes(model: Derived, symbols: Symbols) -> dict[Node, int]:
-    """The bits of the exogenous variables and doses on which each free variable's trajectory depends."""
-    ode, held = model.ode, symbols.mask(model.interventions)
-    free, causes = symbols.within(symbols.variables & ~held), symbols.mask(model.exogenous) | held
-    if not is_autonomous(ode):
-        return dict.fromkeys(free, causes)
-    motion = flow_of(ode).motion
-    reach = {x: support([motion.sides[x], motion.initial.get(x, x)]) for x in free}
-    for middle in free:  # Warshall's transitive closure
-        reach = {x: mask | reach[middle] if mask & middle.support else mask for x, mask in reach.items()}
-    return {x: mask & causes for x, mask in reach.items()}

@@ -38,7 +38,7 @@ class Relation:
     symbol: str = "="
     guarded: bool = False
 
-    @property
+    @functools.cached_property
     def support(self) -> int:
         return support(self.residuals)
 

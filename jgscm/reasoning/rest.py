@@ -24,12 +24,13 @@ from jgscm.reasoning.marginalization import Marginal
 from jgscm.reasoning.motion import Flow, checked_ode, flow_of
 from jgscm.reasoning.relations import Theory
 from jgscm.reasoning.symbols import evaluated, numbers_of
+from jgscm.reasoning.writing import point_text
 from jgscm.structure.system import split
 
 _AT_REST = 1e-5  # a rate's share of its terms, which allows for a point given in single precision
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Equilibrium:
     """
     Attributes:
@@ -56,6 +57,13 @@ class Equilibrium:
     def stable(self) -> bool:
         return self.kind == "stable"
 
+    def __repr__(self) -> str:
+        traits = [self.kind, "reached" if self.reached else None, "on a continuum" if self.isolated is False else None]
+        if self.eigenvalues is not None and len(self.eigenvalues):
+            growth, turning = self.eigenvalues[0].real, abs(self.eigenvalues[0].imag)
+            traits.append(f"leading eigenvalue {growth:.4g}" + f" ± {turning:.4g}i" * bool(turning))
+        return f"Equilibrium({'; '.join(filter(None, [point_text(self.values), ', '.join(filter(None, traits))]))})"
+
 
 def stability(model: Any, exogenous: Assignments | None = None, *, at: Mapping[str, Any] | None = None) -> Equilibrium:
     """The eigenvalues at an ODE's limit, or at another point of rest.
@@ -79,11 +87,10 @@ def stability(model: Any, exogenous: Assignments | None = None, *, at: Mapping[s
             raise ValueError(
                 f"The ODE has no limit ({status.name}). Give a point with `at`, or list them with `equilibria`."
             )
-        if at is not None and (missing := [name for name in ode.states if name not in at]):
+        point = (limit or {}) if at is None else {ode.signature.aliases.get(name, name): x for name, x in at.items()}
+        if missing := [name for name in ode.states if name not in point]:
             raise ValueError(f"`at` gives no value for {listing(missing)}.")
-        state = {
-            name: np.broadcast_to(np.asarray((at or limit or {})[name], float), ode.shape(name)) for name in ode.states
-        }
+        state = {name: np.broadcast_to(np.asarray(point[name], float), ode.shape(name)) for name in ode.states}
         values = _completed(ode, state)
         return Equilibrium(values, _eigenvalues(ode, values, must_rest=at is not None), _is_limit(values, limit))
 
@@ -120,9 +127,8 @@ def equilibria(model: Any, exogenous: Assignments | None = None, *, starts: int 
 
 def _limit(ode: ODE) -> tuple[Status, dict[str, Any] | None]:
     solution = solve(ode)
-    return Status(int(solution.status)), {
-        n: np.asarray(x)[()] for n, x in solution.values.items()
-    } if solution.ok else None
+    values = {name: np.asarray(x)[()] for name, x in solution.values.items()}
+    return Status(int(solution.status)), values if solution.ok else None
 
 
 def _completed(ode: ODE, state: Arrays) -> dict[str, Any]:
@@ -141,11 +147,8 @@ def _eigenvalues(ode: ODE, values: Arrays, must_rest: bool = False) -> np.ndarra
     flow = flow_of(ode)
     number, moving = numbers_of(flow.symbols, ode, values), list(flow.rates)
     rates, terms, slopes = _linearised(ode, flow, values)
-    if must_rest and (
-        restless := [
-            flow.symbols.label(x) for x, ok in zip(moving, abs(rates) <= _AT_REST * terms, strict=True) if not ok
-        ]
-    ):
+    restless = [flow.symbols.label(x) for x, ok in zip(moving, abs(rates) <= _AT_REST * terms, strict=True) if not ok]
+    if must_rest and restless:
         raise ValueError(f"The point is not at rest: the rate of {listing(restless)} is not zero there.")
     zero = flow.symbols.graph.zero
     if laws := moving_laws(flow):
@@ -163,10 +166,11 @@ def _linearised(ode: ODE, flow: Flow, values: Arrays) -> tuple[np.ndarray, np.nd
     """The rates of the elements that move, the size of their terms, and their Jacobian."""
     symbols, nodes, size = flow.symbols, list(flow.rates.values()), len(flow.rates)
     if not any(node.opaque for node in nodes):
-        slopes, zero = slopes_of(flow), symbols.graph.zero
-        entries = [slopes[x].get(y, zero) for x in flow.rates for y in flow.rates]
-        flat = np.array(evaluated([*nodes, *magnitudes(nodes), *entries], numbers_of(symbols, ode, values)))
-        return flat[:size], flat[size : 2 * size], flat[2 * size :].reshape(size, size)
+        slopes, places, matrix = slopes_of(flow), {x: at for at, x in enumerate(flow.rates)}, np.zeros((size, size))
+        entries = {(places[x], places[y]): slope for x, row in slopes.items() for y, slope in row.items()}
+        flat = np.array(evaluated([*nodes, *magnitudes(nodes), *entries.values()], numbers_of(symbols, ode, values)))
+        matrix[tuple(np.array(list(entries), int).reshape(-1, 2).T)] = flat[2 * size :]
+        return flat[:size], flat[size : 2 * size], matrix
     states = ode.states
 
     def rates(x: jax.Array) -> jax.Array:

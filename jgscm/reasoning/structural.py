@@ -1,5 +1,6 @@
 """Recognising that a GSCM is an SCM: the converse of Lemma 2."""
 
+import collections
 import functools
 import itertools
 from typing import Any
@@ -49,14 +50,21 @@ def to_scm(model: Any) -> SCM:
     plain, theory, owner = _algebraic(as_constraints(model, "to_scm"))
     symbols, variables, sign = theory.symbols, frozenset(plain.variables), signs_in_domains(theory.symbols, plain)
     groups: list[tuple[Relation, list[ActivationSet]]] = []
+    by_support = collections.defaultdict(list)
     for relation in informative(theory.relations, variables):
-        same = next((sets for other, sets in groups if are_equivalent(relation, other, symbols, sign)), None)
-        groups += [] if same else [(relation, same := [])]
+        alike = by_support[relation.support & symbols.variables]
+        same = next((sets for other, sets in alike if are_equivalent(relation, other, symbols, sign)), None)
+        if same is None:
+            groups.append((relation, same := []))
+            alike.append(groups[-1])
         same.append(relation.active)
     own: dict[str, Relation] = {}
     for relation, sets in groups:
         active = functools.reduce(ActivationSet.__or__, sets)
-        names = [name for name in plain.variables if active.admits(variables - {name})]
+        # A rule treats all the variables that it does not mention alike, so one of them answers for the others.
+        strangers = variables - active.names
+        asked = variables if strangers and active.admits(variables - {next(iter(strangers))}) else variables - strangers
+        names = sorted(name for name in asked if active.admits(variables - {name}))
         structural = functools.reduce(ActivationSet.__or__, map(unless, names), never)
         if (target := ((active & ~structural) | (structural & ~active)).example(variables)) is not None:
             state = "active" if active.admits(target) else "not active"
@@ -67,16 +75,19 @@ def to_scm(model: Any) -> SCM:
             if own.setdefault(name, relation) is not relation:
                 raise NotStructural(f"both {own[name].name!r} and {relation.name!r} would be the equation of {name!r}")
 
+    arrays = jax.tree.leaves(owner.functions)
+    constraints = functools.cache(lambda: plain.constraints)
+
     def equation(name: str) -> Any:
         nodes, shape, relation = symbols.nodes[name], plain.shape(name), own.get(name)
         if relation and len(relation.residuals) != len(nodes):
             raise NotStructural(f"{relation.name!r} and its variable {name!r} differ in size")
         if relation and relation.opaque:
-            residual = plain.constraints[relation.name].function.original
+            residual = constraints()[relation.name].function.original
             return jax.tree_util.Partial(functools.partial(_self_loop, name, shape), residual)
         if relation:
             nodes = [_solved_for(x, g, sign, symbols.variables) for x, g in zip(nodes, relation.residuals, strict=True)]
-        return Formula(symbols, nodes, jax.tree.leaves(owner.functions), shape)
+        return Formula(symbols, nodes, arrays, shape)
 
     shapes = {name: np.zeros(domain.shape) for name, domain in plain.signature.exogenous}
     return SCM(
@@ -95,7 +106,11 @@ def _algebraic(model: GSCM) -> tuple[GSCM, Theory, Any]:
     if isinstance(source, Derived):
         names = marginal.variables
         if len(names) > _MOST_ENUMERATED:
-            raise NotStructural(f"convergence would have to be proved under all 2^{len(names)} targets")
+            raise NotStructural(
+                f"convergence would have to be proved under all 2^{len(names)} targets, which is tried for up to "
+                f"{_MOST_ENUMERATED} variables. Marginalize some, or convert the constraints alone, "
+                "as in to_scm(derive(ode).algebraic)"
+            )
         targets = [frozenset(t) for size in range(len(names) + 1) for t in itertools.combinations(names, size)]
         free = source._replace("_doses", {})
         for target in (target for target in targets if not free.is_proved(target)):

@@ -20,6 +20,7 @@ from jgscm.model.inputs import inputs_of, unbatched, with_inputs
 from jgscm.model.values import Assignments, checked_whole, is_random
 from jgscm.reasoning.derivation import as_constraints
 from jgscm.reasoning.draws import drawn, one_draw
+from jgscm.reasoning.writing import point_text
 
 Point = dict[str, Any]
 
@@ -45,8 +46,8 @@ class Witness:
     exogenous: Point
 
     def __repr__(self) -> str:
-        base, point, doses = map(_written, (self.base, self.point, self.doses))
-        result = "there is no solution" if self.found is None else f"the only solution is ({_written(self.found)})"
+        base, point, doses = (point_text(own) if own else "" for own in (self.base, self.point, self.doses))
+        result = "there is no solution" if self.found is None else f"the only solution is ({point_text(self.found)})"
         premise = {
             "moved": f"({point}) is a solution under do({base}), and an SCM would keep it",
             "missed": f"({point}) satisfies the equation of each free variable, so an SCM would have it as a solution",
@@ -137,12 +138,8 @@ class _Search:
 def _differ(a: Point, b: Point, share: float = _DIFFERENT) -> bool:
     first, second = (np.concatenate([np.ravel(point[name]) for name in b]) for point in (a, b))
     sizes = np.maximum(abs(first), abs(second))
-    return bool(
-        (
-            abs(first - second)
-            > share * np.maximum(sizes, 1e-2 * sizes.max() * (first * second == 0)) + 1e-12 * sizes.max()
-        ).any()
-    )
+    allowed = share * np.maximum(sizes, 1e-2 * sizes.max() * (first * second == 0)) + 1e-12 * sizes.max()
+    return bool((abs(first - second) > allowed).any())
 
 
 def _near(value: Any, domain: Domain, generator: np.random.Generator) -> Any:
@@ -153,9 +150,3 @@ def _near(value: Any, domain: Domain, generator: np.random.Generator) -> Any:
     end = domain.lower if np.isfinite(domain.lower) else domain.upper if np.isfinite(domain.upper) else 0.0
     offset = 0.0 if value is None else value - end
     return (end + factor * np.where(offset != 0, offset, -1.0 if np.isfinite(domain.upper) else 1.0))[()]
-
-
-def _written(point: Point) -> str:
-    return ", ".join(
-        f"{name} = {np.array2string(np.asarray(x), precision=6, threshold=8)}" for name, x in point.items()
-    )

@@ -1,9 +1,13 @@
-"""Expressions as readable text and as LaTeX."""
+"""Expressions and numbers as readable text and as LaTeX."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from jgscm.model.names import indexed, listing
+from jgscm.model.values import is_random, law_of
 from jgscm.numerics.expressions import Node, ancestors
 from jgscm.reasoning.symbols import Symbols, support
 
@@ -23,12 +27,24 @@ class _Term(NamedTuple):
 
 def latex_text(text: str) -> str:
     """Text that stays text in mathematics: each character that means something to TeX or HTML becomes a symbol."""
-    parts = re.split(f"([{re.escape(''.join(_LATEX_CHARACTERS))}])", _printable(text))
+    parts = re.split(f"([{re.escape(''.join(_LATEX_CHARACTERS))}])", printable(text))
     return "".join(_LATEX_CHARACTERS.get(part) or rf"\text{{{part}}}" for part in parts if part)
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(character if character.isprintable() else " " for character in text)
+
+
+def number_text(value: Any) -> str:
+    if is_random(value):
+        return f"a draw of {type(law_of(value)).__name__}"
+    if not np.ndim(value):
+        return "no value" if np.isnan(value) else f"{value:.7g}"
+    return np.array2string(np.asarray(value), precision=7, threshold=8, max_line_width=10**6).replace("\n", "")
+
+
+def point_text(point: Mapping[str, Any]) -> str:
+    return listing(f"{printable(name)} = {number_text(value)}" for name, value in point.items())
 
 
 def latex_symbol(symbol: str) -> str:
@@ -159,7 +175,7 @@ class Writer:
 
     def _unknown_function(self, node: Node, latex: bool) -> str:
         names = sorted(self._symbols.names(node.support))
-        listed = _printable(listing(self._shown.get(name, name) for name in names))
+        listed = printable(listing(self._shown.get(name, name) for name in names))
         return latex_text(f"f({listed})") if latex else f"f({listed})"
 
 

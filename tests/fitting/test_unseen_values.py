@@ -40,6 +40,20 @@ def test_a_linear_scm_gets_the_gaussian_models_fit():
     assert found.noise == {"X": 0, "Y": 0} and found.identifiability.ok
 
 
+def test_complete_rows_of_a_nonlinear_scm_with_a_shared_parameter():
+    equations = {"X": lambda v: v.a + v.U, "Y": lambda v: (1 + (v.a * v.X) ** 2) * v.W}
+    model = SCM(equations, {"a": 1.0, "U": dist.Normal(), "W": dist.LogNormal()})
+    table = jgscm.sample(model.with_exogenous(a=2.0, W=dist.LogNormal(0.5, 0.2)), 0, 1000).to_pandas().astype(float)
+    x, y, normal = table.X.to_numpy(), np.log(table.Y.to_numpy()), jax.scipy.stats.norm.logpdf
+    best, errors, value = maximum(
+        lambda p: jnp.sum(normal(x, p[0]) + normal(y, jnp.log(1 + (p[0] * x) ** 2) + p[1], p[2]) - y), [2, 0.5, 0.2]
+    )
+    found = jgscm.fit(model, table, ["a", "W"])
+    assert_allclose([*found.estimates.values(), found.log_likelihood], [*best, value], rtol=1e-5)
+    assert_allclose(list(found.standard_errors.values()), errors, rtol=0.02)
+    assert_allclose(found.model.log_prob(table).sum(), value, rtol=1e-5)
+
+
 def test_missing_cells_are_integrated_out():
     table = chain_data(2, 120)
     table.loc[:39, "X"], table.loc[100:, "Y"] = np.nan, np.nan

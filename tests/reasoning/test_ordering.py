@@ -158,3 +158,38 @@ def test_clusters_with_several_solutions_or_none():
 def test_closed_forms_that_are_plain_numbers_survive_their_rounding():
     model = GSCM(["a", "b"], {"1": lambda v: 2 * v.b - 1 - v.a, "2": lambda v: 1 - v.a - v.b})
     assert_allclose(jgscm.solve(model).to_pandas(), [[1 / 3, 2 / 3]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_all_independences_against_networkx(seed):
+    import networkx as nx
+
+    generator, names = np.random.default_rng(seed), "abcdefg"
+    parents = {name: [p for p in names[:at] if generator.random() < 0.35] for at, name in enumerate(names)}
+    equations = {name: lambda v, name=name: sum(v[p] for p in [*parents[name], name.upper()]) for name in names}
+    graph = nx.DiGraph((p, name) for name in names for p in [*parents[name], name.upper()])
+    expected = set()
+    for a, b in itertools.combinations(names, 2):
+        sets = [set(g) for size in range(3) for g in itertools.combinations(set(names) - {a, b}, size)]
+        sets = [given for given in sets if nx.is_d_separator(graph, {a}, {b}, given)]
+        expected |= {(frozenset([a, b]), frozenset(g)) for g in sets if not any(other < g for other in sets)}
+    found = causal_ordering(SCM(equations, dict.fromkeys(names.upper(), 1.0))).independences(2)
+    assert {(frozenset([a, b]), frozenset(given)) for a, b, given in found} == expected and len(found) == len(expected)
+
+
+def test_too_many_conditioning_sets_are_refused():
+    ordering = causal_ordering(SCM({f"x{i}": lambda v: v.u for i in range(40)}, {"u": 1.0}))
+    with pytest.raises(ValueError, match=r"too many sets of up to 8 .* ask .independent"):
+        ordering.independences(8)
+
+
+def test_an_ordering_prints_and_answers_by_display_name():
+    labels = {"x": "mRNA", "y": "protein", "k": "promoter"}
+    gene = jgscm.ODE(lambda v: {"x": v.k - v.x, "y": v.x - v.y}, {"x": 0.0, "y": 0.0}, {"k": 1.0}, labels=labels)
+    ordering = causal_ordering(gene)
+    assert repr(ordering).splitlines()[1:] == [
+        "  mRNA     by rest of mRNA, from promoter",
+        "  protein  by rest of protein, from mRNA",
+    ]
+    assert ordering.responses_to("promoter") == ("x", "y") and ordering.causes_of("protein") == ("k",)
+    assert ordering.adapts_to("mRNA(0)") == ("x", "y") and ordering.independent("promoter", "protein", "mRNA")

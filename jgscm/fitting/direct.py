@@ -1,0 +1,122 @@
+"""The likelihood of complete rows of an SCM whose equations can be solved for their normal noise terms.
+
+An equation gives a standard normal z, and adds z²/2 − log |dz/dx| to the loss. By Stein's identity the Fisher
+information is the sum of the outer products of the gradients of z and of log |dz/dx|. Nothing is integrated, and each
+equation is differentiated only in its own few parameters, so the work grows in proportion to the model.
+"""
+
+import dataclasses
+import functools
+import math
+from collections import ChainMap
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgscm.engine.status import Status
+from jgscm.fitting import elements
+from jgscm.fitting.experiments import Experiment
+from jgscm.fitting.kernel import Kernel
+from jgscm.fitting.laws import from_normal, is_from_normal
+from jgscm.fitting.measured import BLOCK_ELEMENTS
+from jgscm.fitting.objective import Local, Objective, gram, total
+from jgscm.fitting.space import Space
+from jgscm.fitting.unknowns import Unknowns
+from jgscm.model.base import Model
+from jgscm.model.density import Density, NoDensityError
+from jgscm.model.inputs import inputs_of
+from jgscm.model.scm import SCM
+from jgscm.model.values import is_random
+
+
+def direct_objective(model: Model, experiments: list[Experiment], unknowns: Unknowns, space: Space) -> Objective | None:
+    """The negative log-likelihood, or None if the model or the data is not of this kind."""
+    if not isinstance(model, SCM) or not all(_is_complete(model, experiment) for experiment in experiments):
+        return None
+    try:
+        terms = [_Direct(model, experiment, unknowns, space) for experiment in experiments]
+        is_possible = np.isfinite(total(term(space.start[None]) for term in terms).loss[0])
+    except NoDensityError:
+        return None
+    return (lambda points: total(term(points) for term in terms)) if is_possible else None
+
+
+def _is_complete(model: SCM, experiment: Experiment) -> bool:
+    doses, domains = model.interventions, model.signature.domains
+    numbered = {*experiment.given, *(name for name, dose in doses.items() if not is_random(dose))}
+    names = [name for name in model.variables if name not in numbered]
+    if list(experiment.columns) != elements.all_labels(model, names):
+        return False
+    return all(
+        domains[name].contains(x).all() for name, x in elements.unflattened(model, names, experiment.measured).items()
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Row:
+    """A `RowFunction` for each z, then each log |dz/dx|. Moving entry k shifts each equation's k-th parameter."""
+
+    given: tuple[str, ...]
+    count: int
+    equations: tuple[tuple[str, Unknowns, tuple[int, ...]], ...]
+
+    def __call__(self, model: SCM, moving: jax.Array, fixed: jax.Array) -> tuple[jax.Array, jax.Array]:
+        density, inputs, domains = Density(model, self.given), inputs_of(model), model.signature.domains
+        row = elements.unflattened(model, [*self.given, *density.noises], fixed[self.count :])
+        numbers = {name: jnp.broadcast_to(x, domains[name].shape) for name, x in inputs.items() if not is_random(x)}
+        found = []
+        for name, unknowns, places in self.equations:
+            values = [fixed[place] + moving[slot] for slot, place in enumerate(places)]
+            own, noise = unknowns.assignments(inputs, jnp.array(values)), density.noises[name]
+            through = functools.partial(from_normal, own.get(noise, inputs[noise]), name=noise)
+            found.append(density.noise(model, name, ChainMap(row, own, numbers), through))
+        flat = [array.ravel() for part in zip(*found, strict=True) for array in part]
+        return jnp.concatenate(flat), jnp.array(Status.SOLVED.value)
+
+
+class _Direct:
+    def __init__(self, model: SCM, experiment: Experiment, unknowns: Unknowns, space: Space) -> None:
+        density, exogenous = Density(model, experiment.given), model.exogenous
+        if density.cycles or not all(is_from_normal(exogenous[noise]) for noise in density.noises.values()):
+            raise NoDensityError("it has cycles, or noise that is not normal")
+        places = {
+            m: np.ravel(at)[list(m.places)].astype(int) for m, at in unknowns.arrays(np.arange(len(space))).items()
+        }
+        owned: dict[str, list[Any]] = {}
+        for member in unknowns.members:
+            owned.setdefault(member.owners[0], []).append(member)
+        equations = []
+        for name, reads in density.reads.items():
+            members = tuple(m for read in reads if read not in experiment.given for m in owned.get(read, ()))
+            equations.append((name, Unknowns(members), tuple(int(at) for m in members for at in places[m])))
+        slots = max(len(own) for *_, own in equations)
+        # The coordinate that each slot of each output stands for. One past the last takes those that are unused.
+        padded = [[*own, *[len(space)] * (slots - len(own))] for *_, own in equations]
+        self._places = np.repeat(
+            np.array(padded, int), [math.prod(model.shape(name)) for name in density.reads], axis=0
+        )
+        self._space, self._rows = space, np.concatenate([experiment.inputs, experiment.measured], axis=1)
+        row = _Row(experiment.given, len(space), tuple(equations))
+        self._kernel = Kernel(row, model, slots, 2 * len(self._places), 1)
+
+    def __call__(self, points: np.ndarray) -> Local:
+        with np.errstate(all="ignore"):
+            return Local(*map(np.concatenate, zip(*map(self._at, points), strict=True)))
+
+    def _at(self, point: np.ndarray) -> Local:
+        places, size = self._places, len(point)
+        values, scales = self._space.values(point), np.append(self._space.slopes(point), 0.0)[places]
+        loss, gradient, curvature = np.zeros(1), np.zeros(size + 1), np.zeros((size + 1, size + 1))
+        step = max(1, BLOCK_ELEMENTS // (size + 2 * places.size + len(places)))
+        for rows in (self._rows[at : at + step] for at in range(0, len(self._rows), step)):
+            fixed = np.concatenate([np.broadcast_to(values, (len(rows), size)), rows], axis=1)
+            found = self._kernel(np.zeros((len(rows), places.shape[1])), fixed)
+            z, log_slope = np.split(found.values, 2, axis=1)
+            first, second = (part.swapaxes(0, 1) for part in np.split(found.slopes, 2, axis=1))
+            loss += np.sum(z**2 / 2 - log_slope + np.log(2 * np.pi) / 2)
+            np.add.at(gradient, places, scales * ((z.T[:, None] @ first)[:, 0] - second.sum(axis=1)))
+            blocks = (gram(first) + gram(second)) * scales[:, None] * scales[..., None]
+            np.add.at(curvature, (places[:, None], places[..., None]), blocks)
+        return Local(loss, gradient[None, :size], curvature[None, :size, :size])
