@@ -159,7 +159,7 @@ def _computed(graph: Graph, equation: Any, operands: list[np.ndarray], kind: str
             return _accumulated(equation, *operands)
         case "dot_general":
             return _product(operands[0], operands[1], params["dimension_numbers"])
-    if (op := _REDUCTIONS.get(name.removeprefix("reduce_"))) and operands[0].size:
+    if name.startswith("reduce_") and (op := _REDUCTIONS.get(name.removeprefix("reduce_"))) and operands[0].size:
         combine: Any = np.frompyfunc(functools.partial(graph.apply, op), 2, 1)
         return functools.reduce(combine.reduce, sorted(params["axes"], reverse=True), operands[0])
     if name == "cumsum" and not params["reverse"]:

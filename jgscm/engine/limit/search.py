@@ -9,9 +9,9 @@ from jgscm.engine.limit import future
 from jgscm.engine.limit.no_limit import close_window, is_stuck, runaways, set_aside
 from jgscm.engine.limit.rest import examine_rest
 from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, RUNNING, Array, Course, State, number
-from jgscm.engine.limit.stepping import ROUND, from_the_start, is_halted, is_impatient, one_round_of_steps
+from jgscm.engine.limit.stepping import ROUND, from_the_start, has_waited_enough, is_halted, one_round_of_steps
 from jgscm.engine.status import Status
-from jgscm.numerics.control import any_draw, choose, when
+from jgscm.numerics.control import choose, when
 from jgscm.structure.dynamics import Dynamics, Given
 from jgscm.structure.rounding import EPS
 
@@ -49,9 +49,7 @@ class LimitSearch:
     def advance(self, state: State, row: Array, shared: Any) -> State:
         given = state.given
         state = one_round_of_steps(self._dynamics, state._replace(given=given._replace(row=row, shared=shared)))
-        # Examining a rest costs as much for one draw as for all side by side, so those at rest wait for the others.
-        is_turn = ~any_draw(~state.path.resting) | any_draw(is_impatient(state) & state.path.resting)
-        is_due = is_halted(state) & (is_turn | ~state.path.resting)
+        is_due = is_halted(state) & (has_waited_enough(state, state.path.resting) | ~state.path.resting)
         return when(is_due, self._decide, state._replace(given=state.given.at(state.path.time)))._replace(given=given)
 
     def _decide(self, before: State) -> State:

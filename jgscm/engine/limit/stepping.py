@@ -8,7 +8,7 @@ from jgscm.engine.course.events import begun
 from jgscm.engine.course.steps import SMALL, growth, is_lost, kept_on_side
 from jgscm.engine.course.switching import Arrival, Span, Switching
 from jgscm.engine.limit.state import RUNNING, Array, Calm, Path, State, Swings, Windows, number, scattered
-from jgscm.numerics.control import any_draw, choose, counted_while, when
+from jgscm.numerics.control import any_draw, choose, over_draws, repeat_while, when
 from jgscm.numerics.rosenbrock import GAMMA, carried
 from jgscm.structure.dynamics import Dynamics
 from jgscm.structure.rounding import EPS
@@ -49,38 +49,44 @@ def is_halted(state: State) -> Array:
     return state.path.resting | state.path.escaping | (state.path.steps >= state.course.next_review)
 
 
-def is_impatient(state: State) -> Array:
-    """Whether it has waited so long for the draws beside it that a review of its own costs less."""
-    return is_halted(state) & (state.waited > 5 + state.path.steps / 4)
+def has_waited_enough(state: State, waiting: Array) -> Array:
+    """Whether to serve the waiting draws now. That costs as much for one draw as for all side by side.
+
+    They wait for others of a like age, until their idle steps have cost about as much as serving them twice.
+    """
+    path, share = state.path, over_draws(waiting)
+    is_awaited = ~waiting & (path.steps * share < over_draws(waiting, 1.5 * path.steps + 16))
+    patience = jnp.where(path.resting, 12 + path.steps / 8, 3 + path.steps / 32)
+    return any_draw(waiting) & (~any_draw(is_awaited) | (over_draws(waiting, state.waited / patience) > 1))
 
 
 def one_round_of_steps(dynamics: Dynamics, state: State) -> State:
-    """Steps until all draws side by side have halted, or one that has is impatient."""
-
-    def current(carry: Any) -> State:
-        return state._replace(path=carry[0], swings=carry[1])
+    """Steps until it is time to review the draws that have halted."""
 
     def step(carry: Any) -> Any:
         old, swings = carry
-        new, reached = _step(dynamics, current(carry))
+        new, reached = _step(dynamics, state._replace(path=old))
+        return new, when(new.steps > FIRST_WINDOW, lambda swings: record(swings, old, new, reached), swings)
 
-        def record(swings: Swings) -> Swings:
-            turned = jnp.where(new.velocity * old.velocity < 0, 1.0, 0.0)
-            high, low = jnp.maximum(swings.high, new.x), jnp.minimum(swings.low, new.x)
-            if new.agenda is not None:
-                turned += jnp.where(new.x != reached, 1.0, 0.0)
-                high, low = jnp.maximum(high, reached), jnp.minimum(low, reached)
-            return Swings(high, low, swings.turns + turned)
+    def record(swings: Swings, old: Path, new: Path, reached: Array) -> Swings:
+        turned = jnp.where(new.velocity * old.velocity < 0, 1.0, 0.0)
+        high, low = jnp.maximum(swings.high, new.x), jnp.minimum(swings.low, new.x)
+        if new.agenda is not None:
+            turned += jnp.where(new.x != reached, 1.0, 0.0)
+            high, low = jnp.maximum(high, reached), jnp.minimum(low, reached)
+        return Swings(high, low, swings.turns + turned)
 
-        return new, when(new.steps > FIRST_WINDOW, record, swings)
+    def turn(carry: Any) -> Any:
+        halted = is_halted(current(carry))
+        return *when(~halted, step, carry[:2]), carry[2] + jnp.where(halted, 1.0, 0.0)
 
-    def is_moving(carry: Any, count: Array) -> Array:
-        now = current(carry)
-        idle = count - (now.path.steps - state.path.steps)
-        return ~is_halted(now) & ~any_draw(is_impatient(now._replace(waited=state.waited + idle)))
+    def current(carry: Any) -> State:
+        return state._replace(path=carry[0], swings=carry[1], waited=carry[2])
 
-    carry, count = counted_while(is_moving, step, (state.path, state.swings))
-    return current(carry)._replace(waited=state.waited + count - (carry[0].steps - state.path.steps))
+    def goes_on(carry: Any) -> Array:
+        return ~has_waited_enough(current(carry), is_halted(current(carry)))
+
+    return current(repeat_while(goes_on, turn, (state.path, state.swings, state.waited)))
 
 
 def is_growing(state: State) -> Array:

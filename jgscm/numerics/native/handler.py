@@ -14,7 +14,7 @@ OFFSETS = {
     "CallFrame.rets.rets": 112,
     "Buffer.data": 24,
     "Buffer.dims": 40,
-    "Extension_Base.type": 8,
+    "Metadata_Extension.extension_base.type": 8,
     "Metadata_Extension.metadata": 24,
     "Metadata.api_version.major_version": 24,
     "Metadata.api_version.minor_version": 28,
@@ -46,7 +46,7 @@ def write_handler(module: Module) -> None:
     asked = writer.variable("false", "i1")
     extension = read("%frame", "CallFrame.extension_start")
     with writer.only_if(writer.let(f"icmp ne ptr {extension}, null")):
-        kind = read(extension, "Extension_Base.type", "i32")
+        kind = read(extension, "Metadata_Extension.extension_base.type", "i32")
         with writer.only_if(writer.let(f"icmp eq i32 {kind}, {METADATA_EXTENSION}")):
             metadata = read(extension, "Metadata_Extension.metadata")
             writer.store(str(API_VERSION[0]), field(metadata, "Metadata.api_version.major_version"), kind="i32")

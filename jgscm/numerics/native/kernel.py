@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import llvmlite.binding as llvm
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 from jax.interpreters import partial_eval
 
 from jgscm.numerics.lanes import Search, one_round
@@ -66,11 +67,14 @@ def _write_driver(module: Module, search: Search, row_length: int) -> tuple[int,
 
     writer = Writer(module)
     translator = Translator(writer)
-    arguments = [translator.allocate(tuple(aval.shape), aval.dtype == bool) for aval in traced.in_avals]
-    busy, fresh, row = (str(array.pointer) for array in arguments[:3])
+    done, result, *arguments = (
+        translator.arrays.allocate(tuple(aval.shape), aval.dtype == bool)
+        for aval in (*traced.out_avals[:2], *traced.in_avals)
+    )
+    busy, fresh, row = (str(array.memory) for array in arguments[:3])
     for array in arguments:
         for index in writer.each(int(np.prod(array.shape))):
-            writer.store(ZERO, str(array.pointer), index)
+            writer.store(ZERO, str(array.memory), index)
     draws = writer.let(f"alloca [{LANES} x i64]", at_entry=True)
     taken, finished = writer.variable("0", "i64"), writer.variable("0", "i64")
 
@@ -94,18 +98,16 @@ def _write_driver(module: Module, search: Search, row_length: int) -> tuple[int,
                 writer.store("1.0", busy, lane, "double")
                 writer.store("1.0", fresh, lane, "double")
                 count_up(taken)
-        done, result, *state = translator.run(jaxpr, arguments, traced.consts)
-        kept = [translator.allocate((), True), translator.allocate(result.shape)]
-        translator.assign([*kept, *arguments[3:]], [done, result, *state])
+        translator.run(ClosedJaxpr(jaxpr, traced.consts), arguments, [done, result, *arguments[3:]])
         for lane in writer.each(LANES, unroll=False):
-            with writer.only_if(is_set(str(kept[0].pointer), lane)):
+            with writer.only_if(is_set(str(done.memory), lane)):
                 draw = writer.load(draws, lane, "i64")
                 for column in writer.each(result.shape[0]):
-                    value = writer.load(str(kept[1].pointer), writer.strided(column, LANES, lane), "double")
+                    value = writer.load(str(result.memory), writer.strided(column, LANES, lane), "double")
                     writer.store(value, "%results", writer.strided(draw, result.shape[0], column), "double")
                 writer.store("0.0", busy, lane, "double")
                 count_up(finished)
-    arena_length = translator.arena.place()
+    arena_length = translator.arrays.arena.place()
     writer.define("drive", f"ptr %rows, ptr %results, i64 %count, ptr noalias align {BYTES} %arena", "noinline")
 
     entry = Writer(module)

@@ -108,6 +108,14 @@ class Writer:
         yield
         self.do(f"br label %{after}\n{after}:")
 
+    def either(self, condition: str) -> Iterator[None]:
+        """Yields twice: for what is done if the condition holds, and for what is done otherwise."""
+        then, otherwise, after = self.label(), self.label(), self.label()
+        self.do(f"br i1 {condition}, label %{then}, label %{otherwise}\n{then}:")
+        for following in (otherwise, after):
+            yield
+            self.do(f"br label %{after}\n{following}:")
+
     @contextlib.contextmanager
     def while_true(self, condition: Callable[[], str]) -> Iterator[None]:
         test, body, after, start = self.label(), self.label(), self.label(), len(self.lines)
@@ -162,6 +170,15 @@ class Writer:
 
     def any_lane(self, truth: str) -> str:
         return self.let(f"icmp ne i{LANES} {self.let(f'bitcast {TRUTH} {truth} to i{LANES}')}, 0")
+
+    def spread(self, scalar: str) -> str:
+        one = self.let(f"insertelement {REAL} poison, double {scalar}, i32 0")
+        return self.let(f"shufflevector {REAL} {one}, {REAL} poison, <{LANES} x i32> zeroinitializer")
+
+    def lane_sum(self, real: str) -> str:
+        name = f"llvm.vector.reduce.fadd.v{LANES}f64"
+        self.module.parts[name] = f"declare double @{name}(double, {REAL})"
+        return self.spread(self.let(f"call reassoc double @{name}(double -0.0, {REAL} {real})"))
 
     def operate(self, op: str, *args: str, exactly: bool = False) -> str:
         """An operation of the expression graphs, on real vectors. Unless done `exactly`, it may fuse with another."""
