@@ -4,7 +4,7 @@ import jax.numpy as jnp
 
 from jgscm.engine.course.steps import SMALL
 from jgscm.engine.limit import future
-from jgscm.engine.limit.polish import polish
+from jgscm.engine.limit.polish import Polished, polish
 from jgscm.engine.limit.stability import stability
 from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, Array, State, number
 from jgscm.engine.status import ON_CONTINUUM, STABLE, Status
@@ -42,19 +42,34 @@ def _examine_root(dynamics: Dynamics, state: State) -> State:
         reached = jnp.maximum(path.peak, abs(rest.x))
         unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)
         unresolved &= path.worst_error > jnp.where(rest.on_continuum & (rest.x != 0), 0.0, 2e-3 * reached)
-        allowed = jnp.where(can_refine, 1e-6, 1e-5) * state.yardstick
-        # The errors of rough steps may cancel in their estimate by chance, but hardly this well.
-        allowed = jnp.where(course.level < 1, jnp.minimum(allowed, 2e-8 * state.sizes), allowed)
-        inexact = ~jnp.all(abs(rest.error) <= allowed + course.noise)
+        inexact, refined = _accuracy_on_continuum(waiting, rest)
+        refined = choose(path.doubt > DOUBTFUL, waiting.finer(), refined)
         doubtful = (path.doubt > DOUBTFUL) | (rest.on_continuum & inexact)
         traits = jnp.where(modes.stable, STABLE, 0.0) + jnp.where(rest.on_continuum, ON_CONTINUUM, 0.0)
         ended = waiting.with_path(x=rest.x)._replace(traits=traits).ended(Status.SOLVED)
-        outcome = choose(doubtful, choose(can_refine, waiting.finer(), waiting.ended(Status.UNDECIDED)), ended)
+        outcome = choose(doubtful, choose(can_refine, refined, waiting.ended(Status.UNDECIDED)), ended)
         resized = waiting.with_course(typical=jnp.where(unresolved, reached, course.typical)).ended(number(AGAIN))
         outcome = choose(jnp.any(unresolved), resized, outcome)
         return when(~modes.attracting, lambda _: _leave_saddle(waiting, rest.x, modes.mode, modes.rate), outcome)
 
     return when(found, judge, state.with_course(next_look=2 * path.time, looked_pace=path.pace))
+
+
+def _accuracy_on_continuum(state: State, rest: Polished) -> tuple[Array, State]:
+    """Whether the errors that never die out are too large, and the order to start over with a tolerance that suits.
+
+    Errors may cancel in their estimate by chance. So the first estimate must be far smaller than is needed, and one
+    at a tolerance that was chosen from it must be borne out by how little the limit has moved.
+    """
+    course, finer = state.course, state.finer()
+    allowed = jnp.where(course.level < FINEST, 1e-6, 1e-5) * state.yardstick
+    error = jnp.maximum(abs(rest.error), 4 * course.earlier_share * abs(rest.x - course.earlier))
+    excess = jnp.max(error / (allowed + course.noise))
+    is_tiny = jnp.all(error <= 2e-8 * state.sizes + course.noise)
+    share = jnp.minimum(0.3 / excess, 0.05)
+    between = finer.with_course(level=number(0.5), tolerance=share * course.tolerance, earlier=rest.x, earlier_share=share)
+    is_enough = (course.level == 0) & (between.course.tolerance > 2 * finer.course.tolerance)
+    return ~((excess <= 1) & (is_tiny | (course.level > 0))), choose(is_enough, between, finer)
 
 
 def _leave_saddle(state: State, saddle: Array, mode: Array, rate: Array) -> State:

@@ -8,7 +8,7 @@ from jgscm.engine.course.steps import SMALL, Stepper
 from jgscm.engine.limit import future
 from jgscm.engine.limit.no_limit import close_window, is_stuck, runaways, set_aside
 from jgscm.engine.limit.rest import examine_rest
-from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, RUNNING, Array, Course, State, number
+from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, RUNNING, Array, Course, State, number, tolerance_at
 from jgscm.engine.limit.stepping import ROUND, from_the_start, has_waited_enough, is_halted, one_round_of_steps
 from jgscm.engine.status import Status
 from jgscm.numerics.control import choose, when
@@ -35,7 +35,8 @@ class LimitSearch:
         first_step = stepper.first_step(rates, slopes, typical)
         level = number(1 if dynamics.timing else 0)  # events and forcings make errors hard to track
         course = Course(
-            level, typical, nothing, zero, zero, x, number(jnp.inf), held, none, zero, zero, first_step, zero, zero
+            *(level, tolerance_at(level), x, zero, typical, nothing, zero, zero, x, number(jnp.inf)),
+            *(held, none, zero, zero, first_step, zero, zero),
         )
         blank: Any = None
         state = from_the_start(dynamics, State(reading, x, blank, blank, blank, course, zero, zero, zero))

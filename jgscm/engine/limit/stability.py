@@ -14,6 +14,7 @@ from jgscm.numerics.control import repeat, repeat_while, when
 from jgscm.structure.dynamics import Dynamics
 
 _DECISIVE = 1e4
+_DAMPING = 1e-13  # of each variable's turnover, so that rounding cannot make a neutral mode grow
 _MOST_SWEEPS = 800  # enough for a damping ratio of about 1e-3
 
 
@@ -42,19 +43,20 @@ def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
     bottom = jnp.minimum(jnp.maximum(slowest_useful, 1e-12 * top), 1e-2 / age)
     per_size, probe = 1 / sizes, jnp.where(live, scattered(dynamics.size) * sizes, 0.0)
 
-    def size_of(deviation: Array) -> Array:
-        return jnp.max(abs(deviation) * per_size)
+    def size_of(deviation: Array, ignored: Any = False) -> Array:
+        return jnp.max(abs(deviation) * jnp.where(ignored, 0.0, per_size))
 
     # Most systems have no mode much slower than their age, and need no shifts down there.
     low = 1e-2 / age
     matrix = stepper.shifted(slopes, stepper.rows_by_law(diagonal, 1 / low), low)
     bottom = jnp.where(size_of(matrix.solve(low * matrix.solve(low * probe))) <= 1e-3, 3 * low, bottom)
+    # A variable that a law determines adds nothing to a deviation's size but the rounding of the other members.
     by_law = stepper.rows_by_law(diagonal, 1 / bottom)
 
     def swept(allowed: Array) -> tuple[Array, Array]:
         def apply_shift(carry: Any) -> Any:
             deviation, shift, sweeps = carry
-            matrix = stepper.shifted(slopes, by_law, shift)
+            matrix = stepper.shifted(slopes, by_law, shift + _DAMPING * abs(diagonal))
             is_last = shift <= bottom
             # The first shift also brings the deviation onto the laws, and the last removes its neutral part.
             is_first = (sweeps == 0) & (shift >= top)
@@ -68,7 +70,7 @@ def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
             return repeat(8, apply, deviation), following, sweeps + jnp.where(is_last, 1.0, 0.0)
 
         def is_open(carry: Any) -> Array:
-            size, (_, shift, sweeps) = size_of(carry[0]), carry
+            size, (_, shift, sweeps) = size_of(carry[0], by_law), carry
             has_grown = (size > _DECISIVE) & (sweeps >= 2) & (shift >= top)
             return (size > 1 / _DECISIVE) & (size < 1e200) & ~has_grown & (sweeps < _MOST_SWEEPS)
 
@@ -79,7 +81,7 @@ def stability(dynamics: Dynamics, state: State, x: Array) -> Stability:
     def attempt(carry: Any) -> Any:
         count, stable, *_ = carry
         deviation, sweeps = swept(jnp.where(count < 1, live, moved))
-        dies = size_of(deviation) <= 1 / _DECISIVE
+        dies = size_of(deviation, by_law) <= 1 / _DECISIVE
         return count + 1, stable | (dies & (count < 1)), dies, deviation, sweeps
 
     def is_due(carry: Any) -> Array:

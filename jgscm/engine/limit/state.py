@@ -1,5 +1,6 @@
 """What is known of one trajectory so far."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -92,6 +93,8 @@ class Course(NamedTuple):
     """What changes only between rounds of steps.
 
     Attributes:
+        level: The index of the tolerance. It is one half for a tolerance between the first two.
+        earlier, earlier_share: The limit that the last attempt found, and the share of its error that this one has.
         typical: A size for each variable, until it has grown larger.
         noise: How much of each variable is rounding error.
         next_look: The time before which no rest is examined.
@@ -106,6 +109,9 @@ class Course(NamedTuple):
     """
 
     level: Array
+    tolerance: Array
+    earlier: Array
+    earlier_share: Array
     typical: Array
     noise: Array
     next_look: Array
@@ -160,9 +166,7 @@ class State(NamedTuple):
     @property
     def tolerances(self) -> tuple[Array, Array]:
         """The relative error allowed in a step, and the share of its size below which a variable is negligible."""
-        chosen = np.arange(FINEST + 1.0) == self.course.level
-        tolerance, floor = (jnp.sum(jnp.where(chosen, np.array(table), 0.0)) for table in (_TOLERANCES, _FLOORS))
-        return tolerance, floor
+        return self.course.tolerance, _at_level(_FLOORS, self.course.level)
 
     def stepper(self, dynamics: Dynamics) -> Stepper:
         return Stepper(dynamics, self.given, self.path.peak, self.course.frozen)
@@ -174,10 +178,19 @@ class State(NamedTuple):
         return self._replace(course=self.course._replace(**changes))
 
     def finer(self) -> "State":
-        return self.with_course(level=jnp.minimum(self.course.level + 1, FINEST)).ended(number(AGAIN))
+        level = jnp.minimum(jnp.floor(self.course.level) + 1, FINEST)
+        return self.with_course(level=level, tolerance=tolerance_at(level), earlier_share=number(0)).ended(number(AGAIN))
 
     def ended(self, status: Status | Array) -> "State":
         return self._replace(status=number(status))
+
+
+def tolerance_at(level: Array) -> Array:
+    return _at_level(_TOLERANCES, level)
+
+
+def _at_level(table: tuple[float, ...], level: Array) -> Array:
+    return functools.reduce(lambda found, at: jnp.where(level >= at, table[at], found), range(FINEST + 1), number(0))
 
 
 def number(value: float | Array) -> Array:
