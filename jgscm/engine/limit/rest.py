@@ -36,21 +36,28 @@ def _examine_root(dynamics: Dynamics, state: State) -> State:
         found &= ~future.has_switches_ahead(dynamics.timing, state, rest.x)
 
     def judge(waiting: State) -> State:
-        modes = stability(dynamics, state, rest.x)
-        waiting = waiting.with_course(spent=course.spent + _STEPS_IN_A_SWEEP * modes.sweeps)
         can_refine = course.level < FINEST
         reached = jnp.maximum(path.peak, abs(rest.x))
         unresolved = (reached < 0.1 * SMALL * course.typical) & (reached > 1e3 * course.noise) & (path.steps > 0)
         unresolved &= path.worst_error > jnp.where(rest.on_continuum & (rest.x != 0), 0.0, 2e-3 * reached)
         inexact, refined = _accuracy_on_continuum(waiting, rest)
+        inexact &= rest.on_continuum
         refined = choose(path.doubt > DOUBTFUL, waiting.finer(), refined)
-        doubtful = (path.doubt > DOUBTFUL) | (rest.on_continuum & inexact)
-        traits = jnp.where(modes.stable, STABLE, 0.0) + jnp.where(rest.on_continuum, ON_CONTINUUM, 0.0)
-        ended = waiting.with_path(x=rest.x)._replace(traits=traits).ended(Status.SOLVED)
+        ended = waiting.with_path(x=rest.x).ended(Status.SOLVED)
+        doubtful = (path.doubt > DOUBTFUL) | inexact
         outcome = choose(doubtful, choose(can_refine, refined, waiting.ended(Status.UNDECIDED)), ended)
         resized = waiting.with_course(typical=jnp.where(unresolved, reached, course.typical)).ended(number(AGAIN))
         outcome = choose(jnp.any(unresolved), resized, outcome)
-        return when(~modes.attracting, lambda _: _leave_saddle(waiting, rest.x, modes.mode, modes.rate), outcome)
+
+        def test_modes(outcome: State) -> State:
+            modes = stability(dynamics, state, rest.x)
+            traits = jnp.where(modes.stable, STABLE, 0.0) + jnp.where(rest.on_continuum, ON_CONTINUUM, 0.0)
+            outcome = outcome._replace(traits=traits)
+            outcome = when(~modes.attracting, lambda _: _leave_saddle(waiting, rest.x, modes.mode, modes.rate), outcome)
+            return outcome.with_course(spent=course.spent + _STEPS_IN_A_SWEEP * modes.sweeps)
+
+        # A rough path to a continuum is followed again in any case.
+        return when(~(inexact & (course.level == 0)), test_modes, outcome)
 
     return when(found, judge, state.with_course(next_look=2 * path.time, looked_pace=path.pace))
 

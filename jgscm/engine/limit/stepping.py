@@ -55,8 +55,9 @@ def has_waited_enough(state: State, waiting: Array) -> Array:
     They wait for others of a like age, until their idle steps have cost about as much as serving them twice.
     """
     path, share = state.path, over_draws(waiting)
-    is_awaited = ~waiting & (path.steps * share < over_draws(waiting, 1.5 * path.steps + 16))
-    patience = jnp.where(path.resting, 12 + path.steps / 8, 3 + path.steps / 32)
+    own, usual = path.steps * share, over_draws(waiting, path.steps)
+    is_awaited = ~waiting & (own > 0.6 * usual) & (own < 1.3 * usual + 16 * share)
+    patience = jnp.where(path.resting, 16 + path.steps / 8, 2.0)
     return any_draw(waiting) & (~any_draw(is_awaited) | (over_draws(waiting, state.waited / patience) > 1))
 
 
