@@ -52,6 +52,7 @@ def test_every_draw_gets_its_own_result(count):
 @pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler to read XLA's header")
 def test_the_handler_matches_the_header_of_the_installed_xla(tmp_path):
     facts = {f"offsetof(XLA_FFI_{name.replace('.', ', ', 1)})": offset for name, offset in handler.OFFSETS.items()}
+    facts["offsetof(XLA_FFI_Metadata_Extension, extension_base)"] = 0
     facts["XLA_FFI_Extension_Metadata"] = handler.METADATA_EXTENSION
     facts["XLA_FFI_ExecutionStage_EXECUTE"] = handler.EXECUTE_STAGE
     facts["XLA_FFI_API_MAJOR"] = handler.API_VERSION[0]

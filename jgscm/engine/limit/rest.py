@@ -74,7 +74,9 @@ def _accuracy_on_continuum(state: State, rest: Polished) -> tuple[Array, State]:
     excess = jnp.max(error / (allowed + course.noise))
     is_tiny = jnp.all(error <= 2e-8 * state.sizes + course.noise)
     share = jnp.minimum(0.3 / excess, 0.05)
-    between = finer.with_course(level=number(0.5), tolerance=share * course.tolerance, earlier=rest.x, earlier_share=share)
+    between = finer.with_course(
+        level=number(0.5), tolerance=share * course.tolerance, earlier=rest.x, earlier_share=share
+    )
     is_enough = (course.level == 0) & (between.course.tolerance > 2 * finer.course.tolerance)
     return ~((excess <= 1) & (is_tiny | (course.level > 0))), choose(is_enough, between, finer)
 

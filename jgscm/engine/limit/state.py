@@ -179,7 +179,9 @@ class State(NamedTuple):
 
     def finer(self) -> "State":
         level = jnp.minimum(jnp.floor(self.course.level) + 1, FINEST)
-        return self.with_course(level=level, tolerance=tolerance_at(level), earlier_share=number(0)).ended(number(AGAIN))
+        return self.with_course(level=level, tolerance=tolerance_at(level), earlier_share=number(0)).ended(
+            number(AGAIN)
+        )
 
     def ended(self, status: Status | Array) -> "State":
         return self._replace(status=number(status))

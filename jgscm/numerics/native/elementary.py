@@ -11,6 +11,7 @@ _LOG2_E = (1.4426950408889634, 2.0355273740931033e-17)  # the nearest double, an
 _EXP2_SERIES = [_LN2**k / math.factorial(k) for k in range(14)]
 _ATANH_SERIES = [2 / (2 * k + 1) for k in range(11)]
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_WHOLE_BITS = 4
 _ROUNDER = 1.5 * 2**52  # adding it leaves the nearest whole number in the low bits
 
 
@@ -31,6 +32,19 @@ class Elementary:
         return self._where("lt", x, 0.0, math.nan, self._where("eq", x, 0.0, -math.inf, found))
 
     def pow(self, x: str, y: str) -> str:
+        """Most exponents, such as Hill coefficients, are small whole numbers, and need only a few products."""
+        writer, product, squares, left = self._writer, self._writer.number(1.0), [x], y
+        while len(squares) < _WHOLE_BITS:
+            squares.append(self._do("mul", squares[-1], squares[-1]))
+        for bit in reversed(range(_WHOLE_BITS)):
+            product = self._where("ge", left, 2.0**bit, self._do("mul", product, squares[bit]), product)
+            left = self._where("ge", left, 2.0**bit, self._do("sub", left, 2.0**bit), left)
+        found, is_other = writer.variable(product), writer.compare("ne", left, writer.number(0.0))
+        with writer.only_if(writer.any_lane(is_other)):
+            writer.store(writer.select(is_other, self._any_power(x, y), product), found)
+        return writer.load(found)
+
+    def _any_power(self, x: str, y: str) -> str:
         size, power = self._do("abs", x), self._clipped(y, 1e300)
         exponent, rest = self._log_parts(size)
         high = self._do("mul", power, exponent)

@@ -19,7 +19,7 @@ REDUCTIONS = {
 """For each reduction, its operation and that operation's neutral element."""
 
 _INLINED = {"jit": "jaxpr", "pjit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
-_VIEWS = {"constant", "iota", "broadcast_in_dim", "reshape", "squeeze", "slice"}
+_VIEWS = {"constant", "iota", "broadcast_in_dim", "reshape", "squeeze", "slice", "unstack"}
 _CALLS = {"program", "pivoted", "cond", "while", "concatenate"}
 
 
@@ -82,7 +82,9 @@ class _Flattener:
 
     def add(self, closed: Any, arguments: Sequence[Value]) -> list[Value]:
         jaxpr = closed.jaxpr
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(self._constant, closed.consts), *arguments], strict=True))
+        values = dict(
+            zip([*jaxpr.constvars, *jaxpr.invars], [*map(self._constant, closed.consts), *arguments], strict=True)
+        )
 
         def read(atom: Any) -> Value:
             return self._constant(atom.val) if isinstance(atom, Literal) else values[atom]

@@ -21,7 +21,9 @@ from jgscm.numerics.native.writer import Writer, literal
 class _Frame:
     """The values of one jaxpr that are still to be read, and the memory that is free for new ones."""
 
-    def __init__(self, arrays: Arrays, schedule: Schedule, arguments: Sequence[Array], targets: Sequence[Array]) -> None:
+    def __init__(
+        self, arrays: Arrays, schedule: Schedule, arguments: Sequence[Array], targets: Sequence[Array]
+    ) -> None:
         self._arrays, self._targets = arrays, dict(zip(schedule.outputs, targets, strict=False))
         self._borrowed = {array.memory for array in arguments} - {array.memory for array in targets}
         self.reads = collections.Counter(v for group in schedule.groups for o in group for v in o.inputs)
@@ -137,6 +139,8 @@ class Translator:
                 return [arrays.in_memory(arrays.pointer(operands[0]), shape, operands[0].is_truth)]
             case "slice" if len(shape) == 1 and params["strides"] in (None, (1,)):
                 return [operands[0].view(shape, lambda at: (writer.strided(params["start_indices"][0], 1, at[0]),))]
+            case "unstack" if params["axis"] == 0:
+                return [operands[0].view(shape, lambda at, row=row: (row, *at)) for row in range(len(outputs))]
             case "concatenate" if params["dimension"] == 0:
                 whole, start = arrays.allocate(shape, operands[0].is_truth), 0
                 for part in operands:
