@@ -1,7 +1,7 @@
 """From columns of text to numbers and categories."""
 
 import dataclasses
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,22 +47,47 @@ class _Column:
         return f"line {line} has {self.cells[line]!r} under {self.name!r}"
 
 
-def typed(grid: Grid, labels: Container[str], decimal: str | None, separator: str | None) -> list[pd.Series]:
+def typed(grid: Grid, labels: Container[str], decimal: str | None, separator: str | None) -> list[np.ndarray]:
     """Each column as doubles or as text, with NaN for empty cells. Those named in `labels` may mix the two."""
     decimals, index = [decimal] if decimal else list(_OTHER), pd.Index(grid.lines)
-    texts = (pd.Series(pd.arrays.ArrowExtensionArray(column), index) for column in grid.columns)
-    columns = [_Column.of(name, text, decimals) for name, text in zip(grid.names, texts, strict=True)]
-    shown = {column.decimals[0] for column in columns if len(column.decimals) == 1}
-    found = []
-    for column in columns:
+
+    def examined(positions: Iterable[int]) -> dict[int, _Column]:
+        return {at: _Column.of(grid.names[at], _series(grid.columns[at], index), decimals) for at in positions}
+
+    found: list[Any] = [None if separator == ";" or decimal == "," else _plain(column) for column in grid.columns]
+    columns = examined(at for at, values in enumerate(found) if values is None)
+    if any(column.decimals and column.cells.str.contains(",").any() for column in columns.values()):
+        columns |= examined(at for at in range(len(found)) if at not in columns)  # the point may part thousands
+    shown = {column.decimals[0] for column in columns.values() if len(column.decimals) == 1}
+    for at, column in columns.items():
         if column.decimals:
-            found.append(_numbers(column, _decimal(column, shown, separator)))
+            found[at] = _numbers(column, _decimal(column, shown, separator))
         else:
             if column.name not in labels:
                 _check_words(column, decimals)
-            words = column.text.to_numpy(object)
-            found.append(pd.Series(np.where(column.text.isin(_MISSING), np.nan, words), index))
+            found[at] = np.where(column.text.isin(_MISSING), np.nan, column.text.to_numpy(object))
     return found
+
+
+def readings(cells: pa.ChunkedArray) -> list[np.ndarray]:
+    """The column's numbers for each decimal mark with which most of its cells are such, and NaN for the others."""
+    text = _series(cells, pd.RangeIndex(len(cells)))
+    fitting = {decimal: text[text.str.fullmatch(grammar)] for decimal, grammar in _GRAMMARS.items()}
+    most = max(1, *map(len, fitting.values()))
+    return [_numbers(_Column("", text, own, ()), decimal) for decimal, own in fitting.items() if len(own) == most]
+
+
+def _series(cells: pa.ChunkedArray, index: pd.Index) -> Any:
+    return pd.Series(pd.arrays.ArrowExtensionArray(cells), index)
+
+
+def _plain(cells: pa.ChunkedArray) -> np.ndarray | None:
+    """The numbers of a full column that needs no grammar, as most are."""
+    try:
+        values = cells.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isnan(values).any() else values
 
 
 def _decimal(column: _Column, shown: set[str], separator: str | None) -> str:
@@ -79,12 +104,12 @@ def _decimal(column: _Column, shown: set[str], separator: str | None) -> str:
     return next(iter(shown))
 
 
-def _numbers(column: _Column, decimal: str) -> pd.Series:
+def _numbers(column: _Column, decimal: str) -> np.ndarray:
     cells = column.cells
     if decimal == "," or cells.str.contains(f"[,−{_SPACES}]").any():
         cells = cells.str.replace(f"[{_OTHER[decimal]}{_SPACES}]", "", regex=True)
         cells = cells.str.replace("−", "-").str.replace(",", ".")
-    return pd.Series(np.asarray(pa.array(cells).cast(pa.float64())), cells.index).reindex(column.text.index)
+    return pd.Series(np.asarray(pa.array(cells).cast(pa.float64())), cells.index).reindex(column.text.index).to_numpy()
 
 
 def _check_words(column: _Column, decimals: Sequence[str]) -> None:

@@ -2,11 +2,23 @@
 
 import contextlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 TABLES = (".parquet", ".csv")
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def as_text(name: str) -> str:
+    """A name that a spreadsheet would run as a formula goes behind an apostrophe."""
+    return "'" * bool(_FORMULA.match(name)) + name
+
+
+def from_text(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def check_destination(path: Path | None, suffixes: Sequence[str], source: Path | None = None) -> None:
@@ -35,6 +47,8 @@ def _check(path: Path, suffixes: Sequence[str], source: Path | None) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path with the same name, which takes the place of `path` if the block succeeds."""
     target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jgscm-") as folder:
         scratch = Path(folder, path.name)
         yield scratch

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from jgscm.data.destination import from_text
 from jgscm.data.sheets import HEAD, Row, Sheet
 
 _NUMBER = re.compile(r"[-+−]?(\d+|\d*(?P<fraction>[.,]\d+))([eE][-+]?\d+)?")
@@ -24,6 +25,9 @@ class Grid:
     columns: list[pa.ChunkedArray]
     lines: np.ndarray
     """The line of each row."""
+
+    def first(self, rows: int) -> "Grid":
+        return Grid(self.names, [column[:rows] for column in self.columns], self.lines[:rows])
 
 
 def clean_name(name: object) -> str:
@@ -44,7 +48,7 @@ def grid_of(sheet: Sheet, header: int | None) -> Grid:
             f"line {line} should name the columns, but looks like the rows below it. Give each column a name, or "
             "give the line of the names as `header`"
         )
-    names = [""] * _lacks_row_names(head) + list(map(clean_name, names))
+    names = [""] * _lacks_row_names(head) + [from_text(clean_name(name)) for name in names]
     while not names[-1]:
         names.pop()
     return _collected(itertools.chain(below, rows), names, line, sheet.separator is None)

@@ -3,6 +3,7 @@
 import dataclasses
 import reprlib
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,16 @@ def is_categorical(dataset: Dataset) -> bool:
     return bool(named)
 
 
+def columns_have(names: Sequence[str]) -> str:
+    return f"Column {names[0]!r} has" if len(names) == 1 else f"The columns {reprlib.repr(list(names))[1:-1]} have"
+
+
 def check_measurements(dataset: Dataset, method: str) -> None:
     """Refuses a table in which every column looks like integer codes, and warns if some do."""
     if codes := dataset.possible_codes():
         message = (
-            f"Column {reprlib.repr(codes)[1:-1]} has only a few integer values, which may stand for categories, but "
-            f"{method} would take them for measurements. Say which they are with .astype(float) or .astype('category')."
+            f"{columns_have(codes)} only a few integer values, which may stand for categories, but {method} would take "
+            "them for measurements. Say which they are with .astype(float) or .astype('category')."
         )
         if len(codes) == len(dataset.names):
             raise ValueError(message)

@@ -1,10 +1,11 @@
-"""`read_table`."""
+"""`read_table` and `read_benchpress`."""
 
+import contextlib
 import dataclasses
 import os
 import re
 import reprlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,12 +18,12 @@ from jgscm.data import benchpress, cells, sheets
 from jgscm.data.conditions import Targets, by_flags, by_labels, label_of
 from jgscm.data.header import Grid, clean_name, grid_of
 from jgscm.data.settings import Kind, Setting
+from jgscm.data.totals import without_totals
 
 File = str | os.PathLike[str]
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.1|__index_level_0__")
 _COUNTER = re.compile(r"#|No|(?i:index|level_0|id|obs|no\.|nr\.?|row([ _]?(id|number))?)")
-_FEWEST_CODED_ROWS = 20  # below which a first row can be the largest by chance
 
 
 def read_table(
@@ -42,8 +43,8 @@ def read_table(
 ) -> Any:
     """Reads .parquet, .xlsx, or separated text that may be gzipped, for `fit` and `discover`.
 
-    The separator, the decimal mark and the line of the names are found. Titles, empty rows, stray spaces and a column
-    of row numbers are left out.
+    The separator, the decimal mark and the line of the names are found. Titles, empty rows, stray spaces, a column of
+    row numbers and last rows of totals are left out.
 
     Args:
         path: A file, or a list with a file for each setting.
@@ -82,22 +83,20 @@ def read_table(
     reader = _Reader(
         None if columns is None else _names(columns),
         drop if callable(drop) else _names(drop),
-        [condition] if condition else list(given),
+        (condition,) if condition else tuple(given),
         categorical if isinstance(categorical, bool) else _names(categorical),
         drop_missing, header, decimal, encoding, sheet,
     )  # fmt: skip
     settings: list[Setting] = []
     labels: set[str] = set()
     for file in files:
-        try:
+        with _naming(file):
             frame = reader.frame(file)
-            is_benchpress = _is_benchpress(frame)
-            if bool(is_benchpress) + bool(condition or given) + (file in by_file) > 1:
+            is_benchpress = benchpress.has_layout(frame)
+            if is_benchpress + bool(condition or given) + (file in by_file) > 1:
                 raise ValueError("its interventions are given twice, by two of: its layout, a column, its name")
             if is_benchpress:
-                for own in benchpress.settings_of(list(frame), frame.to_numpy(float), file, kind):
-                    rows = pd.DataFrame({name: own.table[name] for name in own.table.names})
-                    settings.append(Setting(reader.typed(rows), own.targets, kind))
+                settings += [Setting(reader.typed(rows), own, kind) for rows, own in benchpress.split(frame)]
                 continue
             frame = reader.typed(frame)
             if condition:
@@ -109,51 +108,69 @@ def read_table(
                 return frame
             else:
                 settings.append(Setting(frame, by_file.get(file, ()), kind))
-        except (OSError, ValueError, pa.ArrowException) as error:
-            cause = getattr(error, "strerror", None) or str(error)
-            raise ValueError(f"Cannot read {file}: {cause.rstrip('.')}.") from None
     for label in (label for label in given if condition and label not in labels):
         raise ValueError(f"No row has the condition {label!r}: {condition!r} holds {reprlib.repr(sorted(labels))}.")
     return settings
 
 
-def _names(given: Iterable[str]) -> list[str]:
-    return list(map(clean_name, [given] if isinstance(given, str) else given))
+def read_benchpress(path: File, kind: Kind = "hard") -> list[Setting]:
+    """The rows of Benchpress's data CSV, as a setting for each set of targets, in order of appearance.
+
+    A column that repeats a name flags, with 0 or 1, the rows in which that variable was set. The data is categorical if
+    all cells are whole numbers and the first row, which then counts the levels, exceeds all below it.
+    """
+    with _naming(path):
+        return [Setting(rows, own, kind) for rows, own in benchpress.split(_Reader(header=1).frame(Path(path)))]
+
+
+@contextlib.contextmanager
+def _naming(file: File) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise ValueError(f"Cannot read {file}: {cause.rstrip('.')}.") from None
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(clean_name, [given] if isinstance(given, str) else given))
 
 
 @dataclasses.dataclass(frozen=True)
 class _Reader:
-    columns: list[str] | None
-    drop: list[str] | Callable[[str], bool]
-    splitting: list[str]
+    columns: tuple[str, ...] | None = None
+    drop: tuple[str, ...] | Callable[[str], bool] = ()
+    splitting: tuple[str, ...] = ()
     """The columns that tell the settings apart."""
-    categorical: list[str] | bool
-    drop_missing: bool
-    header: int | None
-    decimal: str | None
-    encoding: str
-    sheet: str | None
+    categorical: tuple[str, ...] | bool = False
+    drop_missing: bool = False
+    header: int | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
 
     def frame(self, path: Path) -> pd.DataFrame:
         is_typed = path.suffix.lower() in (".parquet", ".pq")
         names, columns = self._parquet(path) if is_typed else self._sheet(path)
-        kept = []
+        kept, asked = [], {*(self.columns or ()), *self.splitting}
         for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-            is_asked = name in (*(self.columns or ()), *self.splitting)
-            if not is_asked and not kept and _labels_rows(name, _whole(column)):
+            if name not in asked and not kept and _labels_rows(name, pd.Series(_whole(column))):
                 continue
             if name:
-                kept.append(column.rename(name))
-            elif column.notna().any():
+                kept.append(at)
+            elif pd.notna(column).any():
                 raise ValueError(f"column {at + 1} has values but no name. Name it, or choose others with `columns`")
         if not kept:
             raise ValueError("it has only a column of row labels")
-        frame = pd.concat(kept, axis=1).dropna(how="all")
+        filled = np.array([pd.notna(columns[at]) for at in kept])
+        rows = filled.any(0)
         if self.drop_missing:
-            frame = frame.dropna(subset=[name for name in frame if name not in self.splitting])
-        if frame.empty:
-            raise ValueError("each row has an empty cell" if len(kept[0]) else "it has no rows")
-        return (frame if is_typed else pd.concat([_whole(x) for _, x in frame.items()], axis=1)).reset_index(drop=True)
+            rows &= filled[[names[at] not in self.splitting for at in kept]].all(0)
+        if not rows.any():
+            raise ValueError("each row has an empty cell" if filled.size else "it has no rows")
+        frame = pd.DataFrame({at: columns[at][rows] if is_typed else _whole(columns[at][rows]) for at in kept})
+        frame.columns = pd.Index([names[at] for at in kept])
+        return frame
 
     def _parquet(self, path: Path) -> tuple[list[str], list[Any]]:
         with path.open("rb") as file:
@@ -161,25 +178,27 @@ class _Reader:
         if any(frame.index.names):
             frame = frame.reset_index()
         names = list(map(clean_name, frame))
+        columns = [x.to_numpy() if isinstance(x.dtype, np.dtype) else x.array for _, x in frame.items()]
         chosen = self._chosen(names)
-        return [names[at] for at in chosen], [frame.iloc[:, at].reset_index(drop=True) for at in chosen]
+        return [names[at] for at in chosen], [columns[at] for at in chosen]
 
     def _sheet(self, path: Path) -> tuple[list[str], list[Any]]:
         if path.suffix.lower() in (".xls", ".ods", ".numbers"):
             raise ValueError("save it as .xlsx or CSV")
         is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
         sheet = sheets.read_workbook(path, self.sheet) if is_workbook else sheets.read_text(path, self.encoding)
-        grid = grid_of(sheet, self.header)
+        grid = without_totals(grid_of(sheet, self.header))
         chosen = self._chosen(grid.names)
         grid = Grid([grid.names[at] for at in chosen], [grid.columns[at] for at in chosen], grid.lines)
         labels = {*self.splitting, *self._categorical(grid.names)}
         return grid.names, cells.typed(grid, labels, self.decimal, sheet.separator)
 
     def _chosen(self, names: list[str]) -> list[int]:
-        lists = (x for x in (self.columns, self.drop, self.splitting, self.categorical) if isinstance(x, list))
-        for stranger in (name for own in lists for name in own if name not in names):
+        first = {name: at for at, name in reversed(list(enumerate(names)))}
+        lists = (x for x in (self.columns, self.drop, self.splitting, self.categorical) if isinstance(x, tuple))
+        for stranger in (name for own in lists for name in own if name not in first):
             raise ValueError(f"it has no column {stranger!r}, only {reprlib.repr(names)}")
-        is_dropped = self.drop if callable(self.drop) else self.drop.__contains__
+        is_dropped = self.drop if callable(self.drop) else set(self.drop).__contains__
         chosen = [at for at, name in enumerate(names) if name in self.splitting or not is_dropped(name)]
         if not chosen:
             raise ValueError(f"none of its columns {reprlib.repr(names)} is of use here")
@@ -188,7 +207,7 @@ class _Reader:
         rank = {name: at for at, name in enumerate([*self.columns, *self.splitting])}
         # Benchpress's flags, which repeat a name, stay behind the variables.
         chosen = [at for at in chosen if names[at] in rank]
-        return sorted(chosen, key=lambda at: (names.index(names[at]) < at, rank[names[at]]))
+        return sorted(chosen, key=lambda at: (first[names[at]] < at, rank[names[at]]))
 
     def _categorical(self, names: Iterable[str]) -> list[str]:
         asked = self.categorical
@@ -197,15 +216,14 @@ class _Reader:
     def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
         for name in frame.columns[frame.columns.duplicated()]:
             raise ValueError(f"two columns are named {name!r}. Rename one")
-        return frame.astype(dict.fromkeys(self._categorical(frame), "category"))
+        asked = self._categorical(frame)
+        return frame.astype(dict.fromkeys(asked, "category")) if asked else frame
 
 
-def _whole(column: pd.Series) -> pd.Series:
+def _whole(column: Any) -> Any:
     """Whole numbers get an integer type however they were written, so that methods notice possible codes."""
-    if column.dtype != float:
-        return column
-    values = column.to_numpy()
-    return column.astype(int) if (abs(values) < 2**53).all() and (values % 1 == 0).all() else column
+    is_whole = column.dtype == float and (abs(column) < 2**53).all() and (column == column.round()).all()
+    return column.astype(int) if is_whole else column
 
 
 def _labels_rows(name: str, column: pd.Series) -> bool:
@@ -216,13 +234,3 @@ def _labels_rows(name: str, column: pd.Series) -> bool:
     if _UNNAMED.fullmatch(name):
         return column.dtype.kind != "f" and (column.is_unique or counts_up)
     return counts_up and bool(_COUNTER.fullmatch(name))
-
-
-def _is_benchpress(frame: pd.DataFrame) -> bool:
-    if any(dtype.kind not in "iuf" for dtype in frame.dtypes):
-        return False
-    if (repeats := frame.columns.duplicated()).any():
-        return bool(frame.iloc[1:, repeats].isin([0, 1]).all(axis=None)) and len(frame) > 1
-    # Counts that are sorted from the largest down must not lose their first row.
-    is_tight = (frame.iloc[0] == frame.iloc[1:].max() + 1) & (frame.min() == 0)
-    return len(frame) > _FEWEST_CODED_ROWS and is_tight.mean() > 0.5 and benchpress.has_levels(frame.to_numpy(float))

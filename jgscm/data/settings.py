@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -19,7 +20,8 @@ class Setting:
     Args:
         table: Anything that `Table` takes.
         targets: The names of the variables that were acted on, or a mapping from each to its value or distribution.
-            Empty means observational, and None unknown. A target that was held at a number needs no column.
+            Empty means observational, and None unknown. A target that was held at a number needs no column, and one
+            that it has must agree with the number, up to noise.
         kind: A "hard" intervention cuts its targets off from their causes. A "soft" one changes how they respond.
     """
 
@@ -36,6 +38,13 @@ class Setting:
         table = Table(table)
         values = {str(name): value for name, value in targets.items()} if isinstance(targets, Mapping) else {}
         held = {name: value for name, value in values.items() if kind == "hard" and isinstance(value, numbers.Real)}
+        for name in values if kind == "hard" else ():
+            if name in table.names and _contradicts(table, name, values[name]):
+                raise ValueError(
+                    f"The intervention holds {name!r} at {values[name]!r}, but its column has "
+                    f"{reprlib.repr(np.asarray(table[name])[:7].tolist())}. Correct the value, drop the column, or "
+                    f"give only the name, as in (table, [{name!r}]), to go by the column."
+                )
         if absent := [name for name in held if name not in table.names]:
             filled = {name: np.full(len(table), float(held[name])) for name in absent}
             table = Table({name: table[name] for name in table.names} | filled)
@@ -44,6 +53,29 @@ class Setting:
             for stranger in sorted(set(targets) - set(table.names)):
                 raise ValueError(f"The target {stranger!r} is not a column of its {table}.")
         vars(self).update(table=table, targets=targets, kind=kind, values=values)
+
+    def __repr__(self) -> str:
+        targets = self.values or (None if self.targets is None else list(self.targets))
+        action = "observational" if self.targets == () else f"{targets!r}, {self.kind!r}"
+        return f"Setting({self.table!r}, {action})"
+
+
+def _contradicts(table: Table, name: str, value: Any) -> bool:
+    """Whether the column can be neither the value, nor a rounded or noisy measurement of it."""
+    column = table[name]
+    if isinstance(value, str):
+        return table.is_categorical(name) and value not in set(map(str, column))
+    if is_traced(column) or not isinstance(value, numbers.Real) or column.dtype.kind not in "iuf":
+        return False
+    cells = np.asarray(column, float)
+    if len(cells := cells[np.isfinite(cells)]) < 2:
+        return False
+    gap, spread = abs(cells.mean() - float(value)) - 0.01 * abs(float(value)), cells.std(ddof=1)
+    if not gap > 1.5 * spread + 1e-9:
+        return False
+    from scipy.special import stdtrit
+
+    return bool(gap > -stdtrit(len(cells) - 1, 1e-6) * spread / len(cells) ** 0.5)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -77,8 +109,13 @@ class Dataset:
         return cls(tuple(names), settings)
 
     @property
+    def counts(self) -> list[int]:
+        """The number of rows in each setting."""
+        return [len(setting.table) for setting in self.settings]
+
+    @property
     def rows(self) -> int:
-        return sum(len(setting.table) for setting in self.settings)
+        return sum(self.counts)
 
     @property
     def interventions(self) -> tuple[tuple[tuple[str, ...] | None, Kind], ...]:
@@ -112,7 +149,9 @@ def _is_table(item: Any) -> bool:
     if isinstance(item, list | tuple):
         return bool(item) and isinstance(item[0], list | tuple | np.ndarray) and np.ndim(item[0]) == 1
     is_matrix = (is_traced(item) or hasattr(item, "ndim")) and item.ndim == 2
-    return is_matrix or isinstance(item, Table | Mapping) or hasattr(item, "to_pandas")
+    return (
+        is_matrix or isinstance(item, Table | Mapping) or hasattr(item, "to_pandas") or hasattr(item, "collect_schema")
+    )
 
 
 def _is_pair(item: Any) -> bool:
@@ -134,4 +173,7 @@ def _setting(item: Any, position: int) -> Setting:
             f"The intervention of item {position} is None. Write [] for observational rows, or "
             "jgscm.Setting(table, None) if the targets are unknown."
         )
-    return Setting(*item)
+    try:
+        return Setting(*item)
+    except ValueError as error:
+        raise ValueError(f"Setting {position}: {error}") from error

@@ -133,6 +133,8 @@ def _split(source: Any) -> tuple[Sequence[Any], list[Any], Any]:
     """The names, then either the columns or one matrix."""
     if isinstance(source, Table):
         return source.names, source._columns, source._matrix
+    if hasattr(source, "collect_schema") and not hasattr(source, "to_pandas"):
+        raise ValueError("Got a lazy frame in place of a table. Call its .collect() first.")
     if hasattr(source, "to_pandas"):
         source = source.to_pandas()
     if isinstance(source, Mapping) or hasattr(source, "columns"):

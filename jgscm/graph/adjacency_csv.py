@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,13 +13,19 @@ import numpy as np
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
-def write(nodes: Sequence[str], adjacency: np.ndarray) -> str:
-    text = io.StringIO()
-    header = ["'" * bool(_FORMULA.match(name)) + name for name in nodes]
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
-        [header, *adjacency.astype(int).tolist()]
-    )
-    return text.getvalue()
+def write(path: Path, nodes: Sequence[str], adjacency: np.ndarray) -> None:
+    """The file is put in place only when it is whole."""
+    target = path.resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jgscm-") as folder:
+        with (scratch := Path(folder, "graph")).open("w", encoding="utf-8", newline="") as file:
+            header = ["'" * bool(_FORMULA.match(name)) + name for name in nodes]
+            csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(header)
+            file.writelines(",".join((row + np.uint8(ord("0"))).tobytes().decode()) + "\n" for row in adjacency)
+        if target.exists():
+            scratch.chmod(target.stat().st_mode)
+        scratch.replace(target)
 
 
 def read(path: Path) -> tuple[np.ndarray, list[str]]:
@@ -41,14 +48,17 @@ def read(path: Path) -> tuple[np.ndarray, list[str]]:
         if sorted(row[0] for _, row in body) != sorted(names):
             raise ValueError(f"The first column of {path} must hold the same names as its header, or be left out.")
         body.sort(key=lambda line: names.index(line[1][0]))
-    matrix = np.zeros((len(names), len(names)))
+    matrix, digits = np.zeros((len(names), len(names)), np.uint8), {}
     for i, (number, row) in enumerate(body):
         if len(row) != len(header):
             raise ValueError(f"Line {number} of {path} has {len(row)} cells, but the header has {len(header)}.")
-        for j, cell in enumerate(row[labelled:]):
+        cells = row[labelled:]
+        for cell in (cell for cell in dict.fromkeys(cells) if cell not in digits):
             if not (digit := re.fullmatch(r"\s*([01])(?:[.,]0*)?(?:[eE][+-]?0+)?\s*", cell)):
-                raise ValueError(f"Line {number} of {path} has {cell!r} under {names[j]!r}, where 0 or 1 belongs.")
-            matrix[i, j] = int(digit[1])
+                name = names[cells.index(cell)]
+                raise ValueError(f"Line {number} of {path} has {cell!r} under {name!r}, where 0 or 1 belongs.")
+            digits[cell] = int(digit[1])
+        matrix[i] = bytearray(map(digits.__getitem__, cells))
     return matrix, [name.removeprefix("'") if _FORMULA.match(name) else name for name in names]
 
 

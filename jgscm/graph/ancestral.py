@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jgscm.graph.marks import Mark, reachable
+from jgscm.graph.pattern import masks_of, members
 
 Separator = Callable[[int, int], list[int] | None]
 """The set that separates two nodes, if one is known."""
@@ -18,18 +19,18 @@ TAIL, ARROW, CIRCLE = int(Mark.TAIL), int(Mark.ARROW), int(Mark.CIRCLE)
 
 def possible_separators(marks: np.ndarray) -> np.ndarray:
     """Possible-D-Sep: row a has the ends of the walks from a on which each triple is a collider or a triangle."""
-    around = [np.flatnonzero(row).tolist() for row in marks]
-    ends, found = marks.tolist(), np.zeros(marks.shape, bool)
+    around, heads = masks_of(marks != 0), masks_of(np.ascontiguousarray(marks.T == ARROW))
+    found = np.zeros(marks.shape, bool)
     for start in range(len(marks)):
-        stack = [(start, other) for other in around[start]]
-        seen = set(stack)
+        stack = [(start, other) for other in members(around[start])]
+        untaken, reached = [own & ~(1 << start) for own in around], around[start]
         while stack:
             a, b = stack.pop()
-            found[start, b] = True
-            for c in around[b]:
-                if c not in (a, start) and (ends[a][c] or ends[a][b] == ends[c][b] == ARROW) and (b, c) not in seen:
-                    seen.add((b, c))
-                    stack.append((b, c))
+            if onward := untaken[b] & (around[a] | heads[b] & ~(1 << a) if heads[b] >> a & 1 else around[a]):
+                untaken[b] ^= onward
+                reached |= onward
+                stack += [(b, c) for c in members(onward)]
+        found[start, members(reached)] = True
     return found
 
 

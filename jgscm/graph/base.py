@@ -247,8 +247,7 @@ class Graph:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes Benchpress's adjacency CSV: the names, then a row of 0 and 1 for each cause."""
-        text = adjacency_csv.write(self.nodes, self._adjacency("An adjacency CSV, unlike DOT or dagitty text,"))
-        Path(path).write_text(text, encoding="utf-8", newline="")
+        adjacency_csv.write(Path(path), self.nodes, self._adjacency("An adjacency CSV, unlike DOT or dagitty text,"))
 
     @classmethod
     def from_csv(cls, path: str | os.PathLike[str]) -> Self:

@@ -26,6 +26,13 @@ class Comparison:
     arrow_precision: float
     arrow_recall: float
 
+    def __repr__(self) -> str:
+        return (
+            f"Structural Hamming distance {self.shd}\n"
+            f"Adjacencies: precision {self.precision:.2f}, recall {self.recall:.2f}\n"
+            f"Arrowheads:  precision {self.arrow_precision:.2f}, recall {self.arrow_recall:.2f}"
+        )
+
 
 def compare(estimate: Graph, truth: Graph) -> Comparison:
     """Compares two graphs as they are, matching nodes by name. To judge a class, pass `dag.cpdag()` as the truth."""

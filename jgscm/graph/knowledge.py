@@ -1,5 +1,6 @@
 """What is known about a graph before any data is seen."""
 
+import collections
 import dataclasses
 import itertools
 import reprlib
@@ -37,8 +38,8 @@ class Knowledge:
             raise ValueError(f"`tiers` is a list of groups of names, earliest first, but got {tiers!r}.")
         groups = tuple(tuple(map(str, [tier] if isinstance(tier, str | int) else tier)) for tier in tiers)
         vars(self).update(required=_edges("required", required), forbidden=_edges("forbidden", forbidden), tiers=groups)
-        for first, second in itertools.combinations(groups, 2):
-            for name in sorted(set(first) & set(second)):
+        for name, uses in collections.Counter(name for group in groups for name in dict.fromkeys(group)).items():
+            if uses > 1:
                 raise ValueError(f"The knowledge is contradictory: {name!r} is in two tiers.")
         for cause, effect in sorted(set(self.required) & set(self.forbidden)):
             raise ValueError(f"The knowledge is contradictory: {cause} -> {effect} is both required and forbidden.")

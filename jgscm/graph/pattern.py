@@ -98,8 +98,9 @@ class Pattern:
         seen = front = starts & ~blocked
         while front:
             step = 0
-            for node in members(front):
-                step |= self.children[node] | (self.lines[node] if lines else 0)
+            while front:
+                front ^= 1 << (node := front.bit_length() - 1)
+                step |= self.children[node] | self.lines[node] if lines else self.children[node]
             front = step & ~seen & ~blocked
             seen |= front
         return seen

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from jgscm import Graph
 from jgscm.data import read_benchpress, write_benchpress
 
 
@@ -31,10 +32,9 @@ def test_writing_undoes_reading(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "one header row"),
-        ("x,y\n", "rows below"),
-        (",x\n0,1.5\n", "no index"),
-        ("x;y\n1;2\n", "separated by commas"),
+        ("", "line 1 is empty"),
+        ("x,y\n", "no rows below"),
+        ("x,y\n1,a\n", "'y' holds text"),
         ("x,y\n1,2\n3\n", "fewer cells"),
         ("x,y,y\n1,2,3\n", "must be 0 or 1"),
         ("x,x,y\n1,0,3\n", "variables must come first"),
@@ -43,3 +43,18 @@ def test_writing_undoes_reading(tmp_path, text):
 def test_other_files_are_refused(tmp_path, text, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, text)
+
+
+def test_a_name_is_no_formula(tmp_path):
+    write_benchpress({"=1+1": [0.5, 1.5], "'-x": [2.5, 0.5]}, path := tmp_path / "data.csv")
+    assert path.read_text().startswith("'=1+1,''-x\n")
+    assert read_benchpress(path)[0].table.names == ("=1+1", "'-x")
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    (path := tmp_path / "old.csv").write_text("old")
+    with pytest.raises(UnicodeError):
+        write_benchpress({"\ud800": [0.5, 1.5]}, path)
+    with pytest.raises(UnicodeError):
+        Graph([], ["\ud800"]).to_csv(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

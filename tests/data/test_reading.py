@@ -39,7 +39,9 @@ def summary(settings):
         CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
         CLEAN.replace("1200", '"1,200"').replace("-", "−").replace("ö", "o\u0308"),
         CLEAN.replace("1200", "1.2e3").replace("40", "40.0"),
+        *(CLEAN + foot for foot in ("\nSum,1243,\n", "Mean,414.3,\nSD,681,\n")),
         FRAME.to_csv(),
+        FRAME.to_csv() + "Total,1.25,1243,\n",
         FRAME.to_csv(index_label="Unnamed: 0"),
         FRAME.to_csv(index_label="index"),
         FRAME.set_axis([7, 2, 5]).to_csv(),
@@ -80,7 +82,15 @@ def test_doubles_keep_every_digit(read):
     assert_frame_equal(read(frame.to_csv(index=False)), frame, check_exact=True)
 
 
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}])
+def test_sums_need_no_label(read, options):
+    frame = pd.DataFrame(np.random.default_rng(0).normal([0, 3, -40], size=(50, 3)), columns=[*"xyz"]).round(2)
+    assert_frame_equal(read(pd.concat([frame, frame.sum().to_frame().T]).to_csv(index=False, **options)), frame)
+
+
 def test_data_is_not_taken_for_layout(read):
+    assert len(read("dose,y\n" + "".join(f"{2**k},{3 * 2**k}\n" for k in range(12)))) == 12
+    assert len(read("grade,x\ngood,1\npoor,2\naverage,7\n")) == len(read("kind,x\ntotal,1\npart,2\ntotal,3\n")) == 3
     assert read("time,x\n1,None\n2,-\n3,Na\n").to_dict("list") == {"time": [1, 2, 3], "x": ["None", "-", "Na"]}
     assert list(read("kids,x\n1,+\n2,-\n3+,-\n").kids) == ["1", "2", "3+"]
     counts = pd.DataFrame({"a": range(60, -1, -2), "b": range(90, -1, -3)})
@@ -102,6 +112,7 @@ def test_data_is_not_taken_for_layout(read):
         ("x,y\nno,a\nno,b,checked\nno,a\n", "line 3 has more cells"),
         ("x,y\n1,2\n\na,b,c\n3,4,5\n", "line 4 has more cells"),
         ('x,y\n1,"a\n2,b\n', "line 2 opens a quote"),
+        ("n,x\na,1\nb,2\nTotal,7\n", "line 4 is labelled 'Total', but is not the sum"),
         ("x,,z\n1,2,3\n", "column 2 has values but no name"),
         ("x,x\n1,2\n3,4\n", "two columns are named 'x'"),
         (CLEAN.encode("cp1252"), "line 1 is not utf-8"),

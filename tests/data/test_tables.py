@@ -34,6 +34,12 @@ def test_settings_are_matched_by_name():
     assert dataset.rows == 12
 
 
+@pytest.mark.parametrize("rows", [1, 2, 5, 1000])
+def test_a_dose_may_be_measured_with_noise(rows):
+    for cells in np.random.default_rng(0).normal(1 / 3, 0.1, (50, rows)):
+        assert Setting({"a": cells, "b": np.full(rows, 0.333)}, {"a": 1 / 3, "b": 1 / 3}).targets == ("a", "b")
+
+
 def test_categories_keep_their_names_even_if_unseen():
     table = Table({"x": pd.Series(pd.Categorical(["hi", "lo", "hi"], ["lo", "mid", "hi"]))})
     codes, categories = table.categories("x")
@@ -57,6 +63,10 @@ def test_categories_keep_their_names_even_if_unseen():
         ("data.csv", "data.csv.*read_table"),
         ([FRAME, FRAME], "Item 0"),
         ([(FRAME, None)], "Write \\[\\] for observational"),
+        ([(FRAME, []), (FRAME[:0], ["a"])], "Setting 1: The table has no rows"),
+        ([(FRAME.assign(a=1.0), {"a": 2.0})], r"holds 'a' at 2.0, but its column has \[1.0"),
+        ([({"a": np.linspace(-1, 1, 30)}, {"a": 2})], "holds 'a' at 2"),
+        ([({"a": ["low", "low"]}, {"a": "high"})], "holds 'a' at 'high'"),
         ([(FRAME, ["c"])], "'c' is not a column"),
         ([(FRAME, []), (FRAME[["a"]], [])], "'b' is in only one"),
     ],
