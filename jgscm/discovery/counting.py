@@ -54,12 +54,17 @@ def _term(counts: Any, size: float, prior: float, price: float, logs: Any) -> fl
 
 
 @compiled
-def extended_terms(table: Any, flags: Any, levels: Any, variables: Any, prior: float, price: float, logs: Any) -> Any:
-    """The term of `variables` joined by each variable in turn. `flags` has a row's categories as zeros and ones."""
-    labels, cells = _cells(table, levels, variables)
+def extended_terms(
+    columns: Any, rows: Any, flags: Any, levels: Any, variables: Any, prior: float, price: float, logs: Any
+) -> Any:
+    """The term of `variables` joined by each variable in turn.
+
+    `columns` has their codes in some `rows`, and `flags` has the categories of every row as zeros and ones.
+    """
+    labels, cells = _cells(columns, levels[variables], np.arange(len(variables)))
     counts = np.zeros((cells, flags.shape[1]), np.int32)
     for row in range(len(labels)):
-        target, source = counts[labels[row]], flags[row]
+        target, source = counts[labels[row]], flags[np.uint32(rows[row])]
         for category in range(len(source)):
             target[category] += source[category]
     size, start = 1.0, 0
@@ -106,6 +111,9 @@ def g_squared(table: Any, levels: Any, queries: Any, logs: Any) -> tuple[Any, An
             if queries[at, i] != queries[at - 1, i]:
                 labels, cells = _cells(table, levels, queries[at, 2:])
                 break
+        if cells * levels[a] * levels[b] > 4 * len(labels) + 256:
+            statistics[at], freedom[at] = _sparse_g_squared(labels, cells, table[a], table[b], logs)
+            continue
         counts = np.zeros((cells, levels[a] + 1, levels[b] + 1), np.int32)  # the last entries are the margins
         for row in range(len(labels)):
             counts[np.uint32(labels[row]), table[a, row], table[b, row]] += 1
@@ -128,6 +136,33 @@ def g_squared(table: Any, levels: Any, queries: Any, logs: Any) -> tuple[Any, An
                 statistics[at] += 2 * rows * logs[rows]
                 freedom[at] += seen_a * seen_b
     return statistics, freedom
+
+
+@compiled
+def _sparse_g_squared(labels: Any, cells: int, first: Any, second: Any, logs: Any) -> tuple[float, float]:
+    """For a table that is mostly empty: it follows each stratum's rows, and so visits no empty cell."""
+    heads, following = np.full(cells, -1, np.int32), np.empty_like(labels)
+    for row in range(len(labels)):
+        following[row], heads[labels[row]] = heads[labels[row]], row
+    counts = np.zeros((first.max() + 2, second.max() + 2), np.int32)  # the last entries are the margins
+    statistic = freedom = 0.0
+    for head in heads:
+        row, rows, seen_a, seen_b = head, 0, -1, -1
+        while row >= 0:
+            counts[first[row], second[row]] += 1
+            counts[first[row], -1] += 1
+            counts[-1, second[row]] += 1
+            row, rows = following[row], rows + 1
+        row = head
+        while row >= 0:  # each count is cleared by the first row that reads it
+            i, j = first[row], second[row]
+            both, left, right = counts[i, j], counts[i, -1], counts[-1, j]
+            statistic += 2 * (both * logs[both] - left * logs[left] - right * logs[right])
+            counts[i, j] = counts[i, -1] = counts[-1, j] = 0
+            row, seen_a, seen_b = following[row], seen_a + (left > 0), seen_b + (right > 0)
+        if rows:
+            statistic, freedom = statistic + 2 * rows * logs[rows], freedom + seen_a * seen_b
+    return statistic, freedom
 
 
 def logarithms(rows: int) -> np.ndarray:

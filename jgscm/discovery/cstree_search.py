@@ -11,6 +11,7 @@ import numpy as np
 from jgscm.cstree.categories import categories_of, observations
 from jgscm.cstree.estimation import PosteriorMean, require_own_rows
 from jgscm.cstree.model import CStree
+from jgscm.data.kinds import columns_have
 from jgscm.data.settings import Dataset
 from jgscm.discovery.checks import check_counts
 from jgscm.discovery.cstree_chain import Chain
@@ -19,7 +20,6 @@ from jgscm.discovery.progress import progress
 from jgscm.discovery.result import Discovery
 from jgscm.fitting.verb import fit
 from jgscm.graph.knowledge import Knowledge, Rules
-from jgscm.model.names import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,7 +97,7 @@ class CStreeSearch:
         ranked = np.lexsort((np.array(whole.names), -np.array(whole.sizes)))
         used, idle = ranked[varies[ranked]], ranked[~varies[ranked]]
         if not len(used):
-            raise ValueError(f"Column {listing(map(repr, whole.names))} has one value, so there is nothing to learn.")
+            raise ValueError(f"{columns_have(whole.names)} only one value, so there is nothing to learn.")
         names, sizes = [whole.names[node] for node in used], np.array(whole.sizes)[used]
         _check_size(sizes, names)
         penalty = math.log(max(1, len(names) - 1)) if self.stage_penalty is None else float(self.stage_penalty)

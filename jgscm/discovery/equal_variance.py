@@ -44,10 +44,10 @@ class EqualVariance(GaussianSearch):
         # Free variances give the first estimate of the shared one, but not the order to go on from.
         families = Orders(score, rules, order, self.seed).search(PLAIN, 0).families()
         orders = Orders(score, rules, order, self.seed)
-        for restarts in (0, self.restarts):
-            former = 0.0
+        for budget in (0, self.restarts):
+            former, restarts = 0.0, budget
             while not math.isclose(former, noise := noise_of(families), rel_tol=1e-9):
-                families, former = orders.search(PLAIN, restarts, noise).families(), noise
+                families, former, restarts = orders.search(PLAIN, restarts, noise).families(), noise, 0
         check_required(score.names, families, rules)
         fitted = fit_of(score, families, dict.fromkeys(score.names, 0))
         value = penalized(fitted.log_likelihood, fitted.dimension, fitted.rows, self.penalty)

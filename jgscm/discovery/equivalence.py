@@ -4,6 +4,7 @@ Every move picks a member of the class by making a clique of y's undirected neig
 deletes or turns an edge into y (Chickering; Hauser and Bühlmann).
 """
 
+import functools
 import heapq
 import itertools
 from collections.abc import Callable, Iterator
@@ -16,6 +17,8 @@ from jgscm.graph.knowledge import Rules
 from jgscm.graph.pattern import Pattern, mask_of, members
 
 INSERT, DELETE, TURN = "inserting", "deleting", "turning"
+TOGGLE = "inserting and deleting"
+"""The phase in which insertions and deletions compete."""
 MOST_CLIQUES = 1024
 _MOST_REMEMBERED = 2**24
 
@@ -28,6 +31,7 @@ class _Move(NamedTuple):
     x: int
     y: int
     clique: int
+    kind: str
 
 
 class ClassSearch:
@@ -55,14 +59,16 @@ class ClassSearch:
             return False
         self._visited.add(key)
         self.dag, self._graph = dag, graph
+        self._reach = functools.cache(functools.partial(graph.reach, lines=True))
         return True
 
     def phase(self, kind: str) -> bool:
         """Takes the best valid move of one kind while it gains. Returns whether there was one."""
+        kinds = (INSERT, DELETE) if kind == TOGGLE else (kind,)
         for count in itertools.count():
             self._report(f"{kind} edges, {count} so far")
-            ranked = heapq.merge(*filter(None, (self._ranked(kind, y) for y in range(len(self._graph)))))
-            if not any(self._take(kind, move) for move in ranked):
+            ranked = heapq.merge(*filter(None, (self._ranked(k, y) for k in kinds for y in range(len(self._graph)))))
+            if not any(map(self._take, ranked)):
                 return count > 0
         raise AssertionError
 
@@ -83,7 +89,7 @@ class ClassSearch:
         if (known := self._moves.get((kind, y))) is None or known[0] != key:
             names, tolerance = self._score.names, self._score.tolerance
             moves = [
-                _Move(-round(gain / tolerance), names[y], names[x], x, y, clique)
+                _Move(-round(gain / tolerance), names[y], names[x], x, y, clique, kind)
                 for clique in itertools.islice(graph.cliques(lines), self._most_cliques)
                 for x, gain in self._gains(kind, y, clique)
                 if gain > tolerance
@@ -105,11 +111,12 @@ class ClassSearch:
                 if rules.allowed[x, y] and (outside >> x & 1 or not graph.adjacent[x] & outside):
                     yield x, gains[x] + self._toggles(x, graph.parents[x] | graph.lines[x] & clique | 1 << y)[y]
 
-    def _take(self, kind: str, move: _Move) -> bool:
+    def _take(self, move: _Move) -> bool:
         """Makes the move if it is valid."""
-        *_, x, y, clique = move
+        *_, x, y, clique, kind = move
         graph = self._graph
-        if kind == INSERT and graph.reach(1 << y, clique, lines=True) >> x & 1:
+        # Most paths that forbid an insertion leave y by a directed edge, and so forbid it for every clique.
+        if kind == INSERT and any(self._reach(1 << y, blocked) >> x & 1 for blocked in (graph.lines[y], clique)):
             return False
         chosen = graph.copy()
         for node, parents in [(y, clique), (x, clique)][: 1 + (kind == TURN)]:

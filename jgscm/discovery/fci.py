@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from jgscm.discovery.checks import check_counts, require_observational
+from jgscm.discovery.evidence import FEWEST_ROWS, warn_of_small_settings
 from jgscm.discovery.independence.base import Group, Tests
 from jgscm.discovery.methods import ConstraintMethod
 from jgscm.discovery.progress import progress
@@ -19,6 +20,7 @@ from jgscm.graph.base import Graph
 from jgscm.graph.knowledge import Rules
 
 _MOST_SETS = 15_000
+_MOST_PAIRED = 24  # settings, whose pairs each become a node
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +86,8 @@ class IFCI(FCI):
     """`FCI` that also compares each pair of settings, to see which conditional laws stay the same (Kocaoglu et al.).
 
     Interventions may be hard or soft, and their targets unknown (Jaber et al.). Independence is tested in the settings
-    that cut no edge, so there must be one. It takes the arguments of `FCI`, and this:
+    that cut no edge, so there must be one. Of more than 24 settings, each is compared only with the observational rows,
+    or else with the first setting. It takes the arguments of `FCI`, and this:
 
     Args:
         same_mechanisms: Whether a target is changed in the same way wherever it appears, as the published method
@@ -99,8 +102,13 @@ class IFCI(FCI):
         whole = [group for group in groups if group == tests.observational or tests.settings[group[0]][1] == "soft"]
         if not whole:
             raise ValueError("IFCI needs a setting that is observational or soft, since hard ones hide edges.")
+        # A test on a few rows finds no change, which would pass for invariance.
+        small = [group for group in groups if sum(tests.counts[position] for position in group) < FEWEST_ROWS]
+        warn_of_small_settings([group[0] for group in small] if len(groups) > 1 else [])
+        groups = [group for group in groups if group not in small]
+        pairs = itertools.combinations(groups, 2)
         contrasts = []
-        for first, second in itertools.combinations(groups, 2):
+        for first, second in pairs if len(groups) <= _MOST_PAIRED else itertools.islice(pairs, len(groups) - 1):
             one, two = tests.settings[first[0]][0], tests.settings[second[0]][0]
             differ = frozenset.symmetric_difference if self.same_mechanisms else frozenset.union
             contrasts.append(_Contrast(first, second, None if None in (one, two) else differ(frozenset(one), two)))
@@ -152,10 +160,18 @@ class _Augmented:
             orienter.direct(a, b)
         for a, b in np.argwhere(adjacent & ~self._allowed.T).tolist():
             (orienter.direct if a >= self._size else orienter.head)(a, b)
-        for a, middle, b in unshielded_triples(adjacent):
-            if middle < self._size and (given := separations.between(a, b)) is not None and middle not in given:
+        # Each contrast that acts on a variable judges the same marks, so a single error among many must not decide.
+        votes = np.zeros((self._size, self._size), int)
+        for a, middle, b in unshielded_triples(adjacent, self._size):
+            if (given := separations.between(a, b)) is None:
+                continue
+            if b >= self._size:
+                votes[a, middle] += -1 if middle in given else 1
+            elif middle not in given:
                 orienter.head(a, middle)
                 orienter.head(b, middle)
+        for a, middle in np.argwhere(votes > 0).tolist():
+            orienter.head(a, middle)
         return orienter
 
     def orient_targets(self, orienter: Orienter) -> None:

@@ -7,6 +7,10 @@ import numbers
 import warnings
 from typing import Any, Literal
 
+import numpy as np
+from scipy import special
+
+from jgscm.discovery.evidence import orienting_sets
 from jgscm.discovery.families import FREE, PLAIN, PROPER
 from jgscm.discovery.gaussian import GaussianSearch, check_required, fit_of
 from jgscm.discovery.greedy_colors import greedy_families
@@ -17,10 +21,11 @@ from jgscm.gaussian.ordering import correlated_order
 from jgscm.gaussian.score import GaussianScore
 from jgscm.graph.base import Graph
 from jgscm.graph.knowledge import Knowledge, Rules
-from jgscm.graph.pattern import Pattern
+from jgscm.graph.pattern import Pattern, members
 
 _EXACT_BY_DEFAULT = 13
 _MOST_FOR_BIC_ALONE = 20
+_MISFIT_LEVEL = 0.001  # for all pairs together
 _MOST_COLUMNS = {"exact": 14, "greedy": 40}
 
 
@@ -29,8 +34,8 @@ class GECS(GaussianSearch):
     """Learns the BPEC-DAG with the best BIC: each variable's parents fall into blocks of two or more equal weights.
 
     The result's `.model` is the fitted `ColoredDAG`, and its DAG is identifiable among BPEC-DAGs. No variable can have
-    just one parent, so where that is the truth the result has false edges: see `single_edges`. Equal weights depend on
-    the columns' units, which are never changed. Interventions must be hard ones.
+    just one parent, so where that is the truth the result has false edges. A test of its fit warns of that: see
+    `single_edges`. Equal weights depend on the columns' units, which are never changed. Interventions must be hard.
 
     Args:
         penalty: The price of a colour. 1 is the textbook BIC.
@@ -80,7 +85,11 @@ class GECS(GaussianSearch):
         families = self._families(score, rules, strategy)
         check_required(score.names, families, rules)
         model = fit_of(score, families).model
-        graph = _identified(model, score.targets, self.knowledge) if self.single_edges else model.graph
+        if self.single_edges:
+            sets = orienting_sets(score.moments.design, score.moments.counts, Pattern.of(model.graph.arrows))
+            graph = _identified(model, [[score.names[node] for node in own] for own in sets], self.knowledge)
+        else:
+            _warn_of_misfit(score, rules, families, graph := model.graph)
         return Discovery(graph, score.total(families), model, strategy == "exact")
 
     def _families(self, score: GaussianScore, rules: Rules, strategy: str) -> list[list[list[int]]]:
@@ -94,7 +103,30 @@ class GECS(GaussianSearch):
         return orders.search(FREE, self.restarts).search(PROPER, self.restarts).families()
 
 
-def _identified(model: Any, targets: list[tuple[str, ...]], knowledge: Knowledge | None = None) -> Graph:
+def _warn_of_misfit(score: GaussianScore, rules: Rules, families: list[list[list[int]]], graph: Graph) -> None:
+    """Tests, for each variable and each that could be its parent, whether that edge needs a weight of its own."""
+    size, pattern = len(families), Pattern.of(graph.arrows)
+    statistics = np.zeros((size, size))
+    for node, family in enumerate(families):
+        covariance = score.covariances[score.pool[node]]
+        sums = np.array([np.isin(range(size), block) for block in family], float).reshape(-1, size)
+        cross = sums @ covariance
+        weights = np.linalg.solve(cross @ sums.T, cross)
+        rest, link = covariance.diagonal() - (cross * weights).sum(0), covariance[node] - cross[:, node] @ weights
+        free = rules.allowed[:, node] & (rest > 1e-9 * covariance.diagonal())
+        free[members(pattern.reach(1 << node))] = False
+        statistics[free, node] = score.rows[node] * link[free] ** 2 / rest[free] / rest[node]
+    if misfits := (statistics.max(0) > special.chdtri(1, _MISFIT_LEVEL / size**2)).sum():
+        cause, effect = (score.names[node] for node in np.unravel_index(statistics.argmax(), statistics.shape))
+        warnings.warn(
+            f"The result does not fit {misfits} of the {size} variables: {cause} -> {effect}, for one, needs a weight "
+            "of its own, which a BPEC-DAG cannot give it. Expect false edges and directions, and use "
+            "GECS(single_edges=True, edge_penalty=1) or the default method.",
+            stacklevel=4,
+        )
+
+
+def _identified(model: Any, targets: list[list[str]], knowledge: Knowledge | None = None) -> Graph:
     """The directions shared by the models that reversing covered single edges leads to.
 
     A block's sum acts as one more parent of the variables that it enters, just as an experiment on them does.

@@ -63,7 +63,7 @@ class ImsetLP(ScoreMethod):
         rules = Rules.of(self.knowledge, score.names)
         dag, program = self._solve(score, rules)
         return BoundedDiscovery(
-            class_of(dag, score.design, rules),
+            class_of(dag, score.design, score.counts, rules),
             score.total([members(parents) for parents in dag.parents]),
             optimal=not program.gap
             and (self.max_parents is None or bool(self.max_parents >= rules.allowed.sum(0).max())),

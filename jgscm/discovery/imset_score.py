@@ -36,6 +36,11 @@ class ImsetScore:
         self._sources = [frozenset(self._empty.indices(self._empty.parents(name))) for name in bound.names]
         self.constant = bound.total([()] * len(bound.names))
 
+    def __repr__(self) -> str:
+        return (
+            f"ImsetScore({len(self._names)} variables, {len(self.targets)} experiments; constant {self.constant:.2f})"
+        )
+
     def coefficient(self, names: Iterable[str]) -> float:
         """r(A), for a set of up to 14 variables and any experiments."""
         chosen = frozenset(self._empty.indices(names))

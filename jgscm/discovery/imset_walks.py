@@ -5,10 +5,9 @@ of a class. The vectors among these that are imsets of DAGs are those that the m
 """
 
 import dataclasses
-from typing import Any
 
 from jgscm.discovery.checks import require_observational
-from jgscm.discovery.equivalence import DELETE, INSERT, TURN, ClassSearch
+from jgscm.discovery.equivalence import TOGGLE, TURN, ClassSearch
 from jgscm.discovery.methods import ScoreMethod
 from jgscm.discovery.pc import PC
 from jgscm.discovery.progress import progress
@@ -16,21 +15,6 @@ from jgscm.discovery.scores import LocalScore
 from jgscm.graph.dag import any_member
 from jgscm.graph.knowledge import Rules
 from jgscm.graph.pattern import Pattern
-
-_EDGE = "inserting and deleting"
-
-
-class _Walk(ClassSearch):
-    """It has one more phase, in which insertions and deletions compete."""
-
-    def _ranked(self, kind: str, y: int) -> list[Any]:
-        ranked = super()._ranked
-        return sorted(ranked(INSERT, y) + ranked(DELETE, y)) if kind == _EDGE else ranked(kind, y)
-
-    def _take(self, kind: str, move: Any) -> bool:
-        if kind == _EDGE:
-            kind = DELETE if self.dag.adjacent[move.y] >> move.x & 1 else INSERT
-        return super()._take(kind, move)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +26,8 @@ class GreedyCIM(ScoreMethod):
 
     def best_dag(self, score: LocalScore, rules: Rules) -> Pattern:
         with progress("GreedyCIM") as report:
-            walk = _Walk(score, rules, Pattern.of(rules.required), report)
-            while sum(map(walk.phase, (_EDGE, TURN))):
+            walk = ClassSearch(score, rules, Pattern.of(rules.required), report)
+            while sum(map(walk.phase, (TOGGLE, TURN))):
                 pass
         return walk.dag
 

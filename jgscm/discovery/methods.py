@@ -3,12 +3,15 @@
 import abc
 import dataclasses
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jgscm.discovery.checks import check_penalty
+from jgscm.discovery.evidence import orienting_sets
 from jgscm.discovery.independence import Tests, bind_tests
+from jgscm.discovery.independence.base import Group
 from jgscm.discovery.result import Discovery
 from jgscm.discovery.scores import LocalScore, bind_score
 from jgscm.gaussian.moments import Design
@@ -48,7 +51,7 @@ class ScoreMethod(abc.ABC):
         rules = Rules.of(self.knowledge, score.names)
         dag = self.best_dag(score, rules)
         value = score.total([members(parents) for parents in dag.parents])
-        return Discovery(class_of(dag, score.design, rules), value, shifts=shifts_of(score.tests(), dag))
+        return Discovery(class_of(dag, score.design, score.counts, rules), value, shifts=shifts_of(score.tests(), dag))
 
     @abc.abstractmethod
     def best_dag(self, score: LocalScore, rules: Rules) -> Pattern: ...
@@ -86,9 +89,9 @@ def _check_strategy(name: str, value: Any, example: str) -> None:
         raise TypeError(f"`{name}` must be a function or an object such as {example}, but is {value!r}.{advice}")
 
 
-def class_of(dag: Pattern, design: Design, rules: Rules) -> Graph:
+def class_of(dag: Pattern, design: Design, counts: Sequence[float], rules: Rules) -> Graph:
     """The DAGs that the design cannot tell from `dag` and that the rules permit."""
-    return graph_of(rules.orient(dag.essential(map(mask_of, design.orienting_sets()))), design.names)
+    return graph_of(rules.orient(dag.essential(map(mask_of, orienting_sets(design, counts, dag)))), design.names)
 
 
 def graph_of(pattern: Pattern, names: tuple[str, ...]) -> Graph:
@@ -105,12 +108,18 @@ def shifts_of(tests: Tests | None, dag: Pattern) -> dict[int, tuple[str, ...]]:
     if tests is None or len(tests.settings) == 1:
         return {}
     baseline, level = tests.observational, _SHIFT_LEVEL / len(dag) / len(tests.settings)
-    shifts: dict[int, tuple[str, ...]] = {}
-    for node, name in enumerate(tests.names):
-        free = [position for position, (targets, _) in enumerate(tests.settings) if name not in targets]
-        query = np.array([[node, *members(dag.parents[node])]])
-        for position in (position for position in free if position not in baseline):
-            reference = baseline or tuple(other for other in free if other != position)
-            if reference and tests.invariant(reference, (position,), query)[0] < level:
-                shifts[position] = (*shifts.get(position, ()), name)
-    return dict(sorted(shifts.items()))
+    shifted: dict[int, list[int]] = {}
+    for position, (targets, _) in enumerate(tests.settings):
+        batches: dict[tuple[Group, int], list[list[int]]] = {}
+        for node in (node for node, name in enumerate(tests.names) if name not in targets and position not in baseline):
+            others = (
+                at for at, (own, _) in enumerate(tests.settings) if at != position and tests.names[node] not in own
+            )
+            if reference := baseline or tuple(others):
+                query = [node, *members(dag.parents[node])]
+                batches.setdefault((reference, len(query)), []).append(query)
+        for (reference, _), batch in batches.items():
+            queries = np.array(batch)
+            for node in queries[tests.invariant(reference, (position,), queries) < level, 0].tolist():
+                shifted.setdefault(position, []).append(node)
+    return {position: tuple(tests.names[node] for node in sorted(nodes)) for position, nodes in shifted.items()}

@@ -10,6 +10,7 @@ from jgscm.graph.knowledge import Rules
 
 _FIRST_CAPACITY = 48
 _EFFORT = 4e7  # restarts times squared edges, to which the time of a search with blocks is proportional
+_SLACK = 10  # after a perturbation a variable slides on until that has cost as much as so many parameters
 _MOVES_PER_CALL = 64  # Ctrl-C is heard between calls
 
 
@@ -81,18 +82,18 @@ class Orders:
     def _cost(self) -> float:
         return self._families["cost"].sum()
 
-    def _move(self, rule: int, nodes: np.ndarray, goals: np.ndarray | int) -> None:
+    def _move(self, rule: int, nodes: np.ndarray, goals: np.ndarray | int, slack: float = np.inf) -> None:
         moves = np.empty((len(nodes), 2), np.int64)
         moves[:, 0], moves[:, 1] = nodes, goals
         state = self._records, self._covariances, self._order, self._position, self._flags
         for start in range(0, len(moves), _MOVES_PER_CALL):
-            relocate(*state, rule, moves[start : start + _MOVES_PER_CALL])
+            relocate(*state, rule, moves[start : start + _MOVES_PER_CALL], slack)
 
-    def _descend(self, rule: int) -> None:
+    def _descend(self, rule: int, slack: float = np.inf) -> None:
         cost = np.inf
         while self._flags[ACTIVE].any() and self._cost() < cost:
             cost = self._cost()
-            self._move(rule, self._random.permutation(self._ranked), BEST)
+            self._move(rule, self._random.permutation(self._ranked), BEST, slack)
 
     def _settle(self, rule: int) -> None:
         """Descends until neither a new search of any family nor any reinsertion helps."""
@@ -112,7 +113,7 @@ class Orders:
         for _ in range(restarts):
             self._flags[:] = False
             self._perturb(rule)
-            self._descend(rule)
+            self._descend(rule, _SLACK * 2 * self._score.price)
             touched = self._flags[TOUCHED]
             # Ties are kept, which walks through an equivalence class to the members that have a way out.
             if self._cost() < least + TOLERANCE:

@@ -66,7 +66,7 @@ def _oriented(adjacent: np.ndarray, separations: Separations, rules: Rules) -> P
             (graph.orient if can_point(a, b) else graph.remove)(a, b)
     colliders = [
         (-np.float32(separations.p_value(a, b)), a, middle, b)
-        for a, middle, b in unshielded_triples(adjacent)
+        for a, middle, b in unshielded_triples(adjacent, len(adjacent))
         if (given := separations.between(a, b)) is not None and middle not in given
     ]
     for _, a, middle, b in sorted(colliders):

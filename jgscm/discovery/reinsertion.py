@@ -46,7 +46,7 @@ def _commit(new: Any, old: Any, flags: Any) -> None:
 
 @kernel
 def _relocate(
-    records: Any, covariances: Any, order: Any, position: Any, flags: Any, rule: int, node: int, goal: int
+    records: Any, covariances: Any, order: Any, position: Any, flags: Any, rule: int, node: int, goal: int, slack: float
 ) -> None:
     size, home = len(order), position[node]
     moving, chosen, spare = records[2 * size], records[2 * size + 1], records[2 * size + 2]
@@ -67,6 +67,8 @@ def _relocate(
             if (place == goal) if goal != BEST else change + moving.cost - records[node].cost < least:
                 least, best = change + moving.cost - records[node].cost - TOLERANCE, place
                 copy(moving, chosen)
+            if goal == BEST and change + moving.cost - records[node].cost > slack:
+                break
         for place in range(size):
             position[order[place]] = place
     if best == home:
@@ -98,14 +100,19 @@ def _renew(records: Any, covariances: Any, position: Any, flags: Any, rule: int,
 
 def _compiled(version: int) -> Any:
     @entry_point
-    def relocate(records: Any, covariances: Any, order: Any, position: Any, flags: Any, rule: int, moves: Any) -> int:
-        """Takes each `(node, position)` of `moves` in turn. For `BEST` it skips the nodes that are not active."""
+    def relocate(
+        records: Any, covariances: Any, order: Any, position: Any, flags: Any, rule: int, moves: Any, slack: float
+    ) -> int:
+        """Takes each `(node, position)` of `moves` in turn. For `BEST` it skips the nodes that are not active.
+
+        A variable gives up on a direction once its cost has risen by `slack`.
+        """
         for i in range(len(moves)):
             node, goal = moves[i, 0], moves[i, 1]
             if goal == STAY:
                 _renew(records, covariances, position, flags, rule, node)
             elif goal != BEST or flags[ACTIVE, node]:
-                _relocate(records, covariances, order, position, flags, rule, node, goal)
+                _relocate(records, covariances, order, position, flags, rule, node, goal, slack)
                 flags[ACTIVE, node] = goal != BEST
         return version
 

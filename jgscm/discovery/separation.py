@@ -78,11 +78,11 @@ class Separations:
             self._sets.update(zip(pairs[best].tolist(), queries[best, 2:].tolist(), strict=True))
 
 
-def unshielded_triples(adjacent: np.ndarray) -> Iterator[tuple[int, int, int]]:
-    """Each path (a, middle, b) whose ends a < b are not adjacent."""
+def unshielded_triples(adjacent: np.ndarray, first: int) -> Iterator[tuple[int, int, int]]:
+    """Each path (a, middle, b) whose ends a < b are not adjacent, with a and the middle among the `first` nodes."""
     masks = masks_of(adjacent)
-    for middle, around in enumerate(masks):
-        for a in members(around):
+    for middle, around in enumerate(masks[:first]):
+        for a in members(around & (1 << first) - 1):
             yield from ((a, middle, b) for b in members(around & ~masks[a] & -(2 << a)))
 
 

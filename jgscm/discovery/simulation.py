@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jgscm.data.settings import Kind, Setting
+from jgscm.data.settings import Dataset, Kind, Setting
 from jgscm.discovery.checks import check_counts
 from jgscm.gaussian.model import ColoredDAG
 from jgscm.graph.base import Nodes
@@ -33,6 +33,11 @@ class Simulation:
     data: Any
     dag: DAG
     cpdag: CPDAG
+
+    def __repr__(self) -> str:
+        dataset = Dataset.of(self.data)
+        settings = f" in {len(dataset.settings)} settings" * (len(dataset.settings) > 1)
+        return f"Simulation of {dataset.rows:,} rows{settings}\n{self.dag!r}"
 
 
 def linear_data(

@@ -15,6 +15,7 @@ from jgscm.discovery.methods import ConstraintMethod, class_of, shifts_of
 from jgscm.discovery.progress import progress
 from jgscm.discovery.result import Discovery
 from jgscm.gaussian.moments import Design
+from jgscm.graph.imset import subsets
 from jgscm.graph.knowledge import Rules
 from jgscm.graph.orientation import topological_order
 from jgscm.graph.pattern import Pattern, mask_of, masks_of, members
@@ -65,7 +66,7 @@ class GreedySP(ConstraintMethod):
             ]
             best = search.mend(min(ends, key=search.cost), self.depth, report)
         dag = Pattern.from_parents(list(map(members, best)))
-        return Discovery(class_of(dag, design, rules), shifts=shifts_of(tests, dag))
+        return Discovery(class_of(dag, design, tests.counts, rules), shifts=shifts_of(tests, dag))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -103,8 +104,7 @@ class _Search:
         if not others:
             return 0
         own = np.array(members(others))
-        rotations = own[(np.arange(len(own))[:, None] + np.arange(len(own))) % len(own)]
-        p_values = self._tests.independent(self._tests.observational, np.insert(rotations, 0, node, axis=1))
+        p_values = self._tests.each_given_the_rest(self._tests.observational, node, own)
         return mask_of(own[p_values <= self._alpha])
 
     def _needed(self, node: int, candidates: int) -> int:
@@ -138,7 +138,8 @@ class _Search:
         """Grows by the variables on which it depends given those so far, and shrinks. This keeps the sets small."""
         parents, pool = self._required[node], before & self._allowed[node]
         while others := members(pool & ~parents):
-            queries = np.array([[node, other, *members(parents)] for other in others])
+            queries = np.tile([node, node, *members(parents)], (len(others), 1))
+            queries[:, 1] = others
             p_values = self._tests.independent(self._tests.observational, queries)
             if p_values.min() > self._alpha:
                 break
@@ -210,6 +211,4 @@ class _Search:
 
 
 def _subsets(mask: int) -> Iterator[int]:
-    nodes = members(mask)
-    subsets = itertools.chain.from_iterable(itertools.combinations(nodes, size) for size in range(len(nodes) + 1))
-    return map(mask_of, itertools.islice(subsets, _MOST_SUBSETS))
+    return map(mask_of, itertools.islice(subsets(members(mask)), _MOST_SUBSETS))

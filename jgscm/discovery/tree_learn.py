@@ -10,6 +10,7 @@ from scipy import special
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from jgscm.discovery.checks import check_counts
+from jgscm.discovery.evidence import FEWEST_ROWS
 from jgscm.discovery.methods import ScoreMethod
 from jgscm.discovery.scores import LocalScore
 from jgscm.discovery.scores.discrete import CountScore
@@ -19,8 +20,8 @@ from jgscm.graph.knowledge import Rules
 from jgscm.graph.pattern import Pattern
 
 MOST_SETS = 2**18
+_ROWS_AT_A_TIME = 2**13
 _SOLVERS = {"dynamic": by_dynamic_program, "linear": by_linear_program}
-_FEWEST_ROWS = 5  # in fewer, correlations are near ±1 by chance
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -78,13 +79,14 @@ def _information(score: LocalScore) -> np.ndarray:
             covariance = score.moments.pooled(np.arange(len(score.moments.counts)) == setting)[1]
             scales = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
             explained = np.minimum((covariance / scales / scales[:, None]) ** 2, 1 - 1e-15)
-            total -= (rows >= _FEWEST_ROWS) * rows / 2 * np.log1p(-explained)
+            total -= (rows >= FEWEST_ROWS) * rows / 2 * np.log1p(-explained)  # in fewer, chance makes them near 1
     elif isinstance(score, CountScore):
         starts = np.cumsum([0, *score.codes.levels])
-        for table in score.codes.tables:
-            flags = np.zeros((table.shape[1], starts[-1]))
-            flags[np.arange(len(flags)), table + starts[:-1, None]] = 1
-            counts = flags.T @ flags
+        for flags in np.split(score.flags[:, : starts[-1]], np.cumsum(score.counts)[:-1]):
+            counts = np.zeros((starts[-1],) * 2)
+            for start in range(0, len(flags), _ROWS_AT_A_TIME):
+                block = flags[start : start + _ROWS_AT_A_TIME].astype(np.float32)
+                counts += block.T @ block
             terms = special.xlogy(counts, counts / len(flags))
             terms = np.add.reduceat(np.add.reduceat(terms, starts[:-1], 0), starts[:-1], 1)
             total += terms - terms.diagonal() - terms.diagonal()[:, None]

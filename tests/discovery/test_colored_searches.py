@@ -1,5 +1,6 @@
 import collections
 import functools
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from jgscm.discovery.gecs import _identified
 from jgscm.gaussian import is_equivalent, random_bpec, random_dag
 from tests.gaussian.reference import all_dags, blocked_colorings, edge_colors, read_wine, regression, simulated
 from tests.shared_data import needs_shared
+
+pytestmark = pytest.mark.filterwarnings("ignore:The result does not fit")
 
 NAMES = ("x0", "x1", "x2", "x3")
 
@@ -190,3 +193,12 @@ def test_limits_and_bad_options_are_refused_at_once():
 def test_soft_interventions_are_refused(method):
     with pytest.raises(ValueError, match="soft"):
         discover([(DATA, []), Setting(DATA, "x1", "soft")], method)
+
+
+def test_a_truth_outside_the_family_brings_a_warning():
+    weights = {("a", "c"): 0.8, ("b", "c"): 0.8}
+    with warnings.catch_warnings(action="error"):
+        discover(simulated(ColoredDAG(list(weights), weights=weights), 1_000), GECS())
+    weights["c", "d"] = 0.5
+    with pytest.warns(UserWarning, match="needs a weight of its own.*single_edges=True"):
+        discover(simulated(ColoredDAG(list(weights), weights=weights), 1_000), GECS())

@@ -15,7 +15,7 @@ from jgscm import DAG, Graph, Setting, discover, discovery
 from jgscm.discovery import Knowledge, bootstrap, categorical_data, linear_data, progress, separation
 from jgscm.gaussian import random_bpec, random_dag
 from jgscm.graph import compare
-from tests.discovery.truths import adjacencies, weighted
+from tests.discovery.truths import adjacencies, false_marks, weighted
 from tests.gaussian.reference import simulated
 
 
@@ -116,6 +116,7 @@ def test_knowledge_is_honoured_even_if_it_is_wrong(method):
         assert nx.is_directed_acyclic_graph(nx.DiGraph(graph.directed_edges))
 
 
+@pytest.mark.filterwarnings("ignore:The result does not fit")
 @pytest.mark.parametrize("strategy", ["exact", "order", "greedy"])
 def test_gecs_honours_knowledge(strategy):
     truth = random_bpec(6, 3, 2)
@@ -205,6 +206,31 @@ def test_an_effect_beside_the_target_is_reported(method, categories):
     observed, treated = generate(source, 5000, 1, targets=[["b", "e"]], kind="soft").data
     assert discover([observed, treated], method).shifts == {}
     assert "e" in discover([observed, Setting(treated.table, "b", "soft")], method).shifts[1]
+
+
+@pytest.mark.parametrize(
+    "method",
+    [discovery.OrderSearch(), discovery.IGSP(), discovery.IFCI(), discovery.GECS(single_edges=True)],
+    ids=lambda method: type(method).__name__,
+)
+def test_two_rows_direct_no_edge(method):
+    observed, treated = simulated(CHAIN, 1000), simulated(CHAIN, 2, 1, b=0.1)
+    with pytest.warns(UserWarning, match="Setting 1 has fewer than 5 rows"):
+        assert discover([(observed, []), (treated, ["b"])], method).graph == discover(observed, method).graph
+
+
+def test_single_rows_of_many_doses_count_together():
+    doses = [(simulated(CHAIN, 1, seed, a=4.0 + seed), ["a"]) for seed in range(8)]
+    assert discover([(simulated(CHAIN, 1000), []), *doses]).graph == CHAIN.graph
+
+
+@pytest.mark.parametrize("count", [15, 30])
+def test_errors_of_ifci_do_not_pile_up_with_the_settings(count):
+    model = random_dag(8, 2.5, 3)
+    simulation = linear_data(model, 300, targets=(4 * model.variables)[:count], kind="soft")
+    graph = discover(simulation.data, discovery.IFCI()).graph
+    assert not false_marks(graph, simulation.dag)
+    assert 2 * len(graph.directed_edges) > len(model.graph.edges)
 
 
 def test_only_ifci_takes_unknown_targets():

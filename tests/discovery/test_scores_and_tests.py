@@ -127,10 +127,23 @@ def test_fishers_z_and_invariance_equal_regressions():
     assert_allclose(tests.invariant((0,), (1,), np.array([[3, 0]])), 2 * min(chow, spread))
 
 
-def test_g_squared_equals_contingency_tables():
-    frame = categorical_data(random_dag(8, 2).graph, 400).data.astype(int)
+def test_tests_that_share_their_algebra_equal_regressions():
+    frame = linear_data(random_dag(7, 3), 60).data
+    tests, expected = FisherZ().bind(frame), []
+    for other in range(1, 7):
+        design = np.column_stack([np.ones(60), np.delete(frame.to_numpy(), [0, other], axis=1)])
+        ends = frame.to_numpy()[:, [0, other]]
+        partial = np.corrcoef((ends - design @ np.linalg.lstsq(design, ends)[0]).T)[0, 1]
+        expected.append(2 * stats.norm.sf(52**0.5 * abs(np.arctanh(partial))))
+    assert_allclose(tests.each_given_the_rest((0,), 0, np.arange(6, 0, -1)), expected[::-1])
+    assert_allclose(tests.independent((0,), np.arange(7)[None]), expected[0])
+
+
+@pytest.mark.parametrize(("levels", "widths"), [(3, (3, 4, 8)), (20, (3,))])
+def test_g_squared_equals_contingency_tables(levels, widths):
+    frame = categorical_data(random_dag(8, 2 if levels == 3 else 0).graph, 400, levels=levels).data.astype(int)
     queries = np.array([[0, 1, 2, 3, 4, 5, 6, 7], [7, 1, 2, 3, 4, 5, 6, 0]])
-    for width in (3, 4, 8):
+    for width in widths:
         expected = []
         for a, b, *given in frame.columns.to_numpy()[queries[:, :width]]:
             tables = [pd.crosstab(rows[a], rows[b]) for _, rows in frame.groupby(given) if rows[a].nunique() > 1]

@@ -20,11 +20,13 @@ class Tests(abc.ABC):
 
     Attributes:
         settings: The targets of each, or None if they are unknown, and the kind.
+        counts: The number of rows in each setting.
         batch: How many tests take a noticeable time. Limits on the number of tests are multiples of it.
     """
 
     names: tuple[str, ...]
     settings: Sequence[tuple[Any, str]]
+    counts: Sequence[float]
     batch: int = 2**8
 
     @property
@@ -38,6 +40,11 @@ class Tests(abc.ABC):
     @abc.abstractmethod
     def invariant(self, first: Group, second: Group, queries: np.ndarray) -> np.ndarray:
         """For each row (a, *given): that the law of a given the others is the same in both groups."""
+
+    def each_given_the_rest(self, group: Group, node: int, others: np.ndarray) -> np.ndarray:
+        """For each of `others`: that it and `node` are independent given the rest of them."""
+        rotations = others[(np.arange(len(others))[:, None] + np.arange(len(others))) % len(others)]
+        return self.independent(group, np.insert(rotations, 0, node, axis=1))
 
     def strengths(self, group: Group) -> np.ndarray:
         """How much each variable depends on the others. It breaks ties without regard to the columns' order."""

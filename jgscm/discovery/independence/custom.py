@@ -17,12 +17,8 @@ class FunctionTests(Tests):
     """Invariance is tested as independence from one more column, of truth values, that tells the settings apart."""
 
     def __init__(self, dataset: Dataset, function: TestFunction) -> None:
-        self.names, self.settings, self._dataset, self._function = (
-            dataset.names,
-            dataset.interventions,
-            dataset,
-            function,
-        )
+        self.names, self.settings, self.counts = dataset.names, dataset.interventions, dataset.counts
+        self._dataset, self._function = dataset, function
         self._flag = "setting"
         while self._flag in self.names:
             self._flag += "'"
@@ -33,7 +29,7 @@ class FunctionTests(Tests):
         table = self._dataset.pooled(first + second)
         if not second:
             return table
-        in_second = np.arange(len(table)) >= sum(len(self._dataset.settings[at].table) for at in first)
+        in_second = np.arange(len(table)) >= sum(self.counts[at] for at in first)
         return Table({name: table[name] for name in self.names} | {self._flag: in_second})
 
     def _call(self, first: Group, second: Group, a: str, b: str, given: tuple[str, ...]) -> float:

@@ -30,7 +30,8 @@ class CountTests(Tests):
     def __init__(self, names: tuple[str, ...], settings: Sequence[tuple[Any, str]], codes: Codes) -> None:
         self.names, self.settings, self._levels = names, settings, np.append(codes.levels, 2)
         self._pooled = functools.lru_cache(16)(codes.pooled)
-        self._logs = counting.logarithms(sum(table.shape[1] for table in codes.tables))
+        self.counts = [table.shape[1] for table in codes.tables]
+        self._logs = counting.logarithms(sum(self.counts))
         self.batch = max(2**8, 2**24 // (len(self._logs) + 2**9))
 
     def independent(self, group: Group, queries: np.ndarray) -> np.ndarray:

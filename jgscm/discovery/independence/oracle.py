@@ -28,9 +28,13 @@ class DSeparation(Tests):
         for name in sorted(set().union(*experiments) - set(self.names)):
             raise ValueError(f"The target {name!r} is hidden, but targets must be observed.")
         self.settings = [(experiment, "soft") for experiment in experiments]
+        self.counts = [np.inf] * len(experiments)
         marks, self._size = dag.augmented(experiments).marks, len(dag.nodes)
         sources = range(self._size, len(marks))
         self._connected = functools.cache(lambda start, given: connected_given(marks, [start], {*given, *sources}))
+
+    def __repr__(self) -> str:
+        return f"DSeparation({len(self.names)} of {self._size} variables observed, {len(self.settings)} settings)"
 
     def independent(self, group: Group, queries: np.ndarray) -> np.ndarray:
         rows = self._observed[queries].tolist()

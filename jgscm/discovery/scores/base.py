@@ -1,6 +1,7 @@
 """What searches ask of a score."""
 
 import abc
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,19 +17,23 @@ class LocalScore(abc.ABC):
     Variables are positions in `design.names`. Equivalent DAGs must score alike.
 
     Attributes:
-        rows: The number of observations.
+        counts: The number of rows in each setting.
         most_for_exact: The number of variables up to which `table` is affordable.
         compiled: The address of a C function that does the work of `toggles`, and its context: see `call_compiled`.
     """
 
     design: Design
-    rows: float
+    counts: Sequence[float]
     most_for_exact: int = 14
     compiled: tuple[int, np.ndarray] | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.design.names
+
+    @functools.cached_property
+    def rows(self) -> float:
+        return float(sum(self.counts))
 
     @property
     def tolerance(self) -> float:

@@ -15,7 +15,7 @@ ScoreFunction = Callable[[Table, str, tuple[str, ...]], float]
 
 class FunctionScore(LocalScore):
     def __init__(self, dataset: Dataset, function: ScoreFunction) -> None:
-        self.design, self.rows, self._function = design_of(dataset), dataset.rows, function
+        self.design, self.counts, self._function = design_of(dataset), dataset.counts, function
         pooled = functools.cache(dataset.pooled)
         self._tables: list[list[Table]] = [[] for _ in self.names]
         for node, settings in self.design.mechanisms():

@@ -49,13 +49,22 @@ class BDeu:
 
 
 class CountScore(LocalScore):
-    """BDeu with a `prior`, or BIC with a `price` for each parameter."""
+    """BDeu with a `prior`, or BIC with a `price` for each parameter. `flags` has each row's categories as 0 and 1."""
 
     def __init__(self, dataset: Dataset, *, prior: float = 0.0, price: float = 0.0) -> None:
-        self.design, self.rows, self.codes = design_of(dataset), dataset.rows, Codes.of(dataset)
+        self.design, self.counts, self.codes = design_of(dataset), dataset.counts, Codes.of(dataset)
         self.most_for_exact = min(24, int(math.log2(_MOST_ROW_VISITS / self.rows)))
         constants = float(prior), float(price), counting.logarithms(dataset.rows)
-        pool = functools.cache(lambda settings: _Pool(self.codes.pooled(settings), self.codes.levels, constants))
+        table, levels = np.concatenate(self.codes.tables, axis=1), self.codes.levels
+        self.flags = np.zeros((dataset.rows, -(-levels.sum() // 32) * 32), np.uint8)  # whole vectors add faster
+        for column, start in zip(table, levels.cumsum() - levels, strict=True):
+            self.flags[np.arange(dataset.rows), column + start] = 1
+        owners = np.repeat(np.arange(len(self.counts)), self.counts)
+
+        @functools.cache
+        def pool(settings: tuple[int, ...]) -> _Pool:
+            return _Pool(table, np.flatnonzero(np.isin(owners, settings)), self.flags, levels, constants)
+
         self._pools: list[list[_Pool]] = [[] for _ in self.names]
         for node, settings in self.design.mechanisms():
             self._pools[node].append(pool(settings))
@@ -80,25 +89,31 @@ class CountScore(LocalScore):
 
 
 class _Pool:
-    """The function f, on the rows of some settings."""
+    """The function f, on some rows. All pools share one table, since there may be one for each variable."""
 
-    def __init__(self, table: np.ndarray, levels: np.ndarray, constants: tuple[float, float, np.ndarray]) -> None:
-        self._table, self._levels, self._constants = table, levels, constants
-        rows = np.arange(table.shape[1])
-        self._flags = np.zeros((len(rows), -(-levels.sum() // 32) * 32), np.uint8)  # whole vectors add faster
-        self._flags[rows, table + (levels.cumsum() - levels)[:, None]] = 1
-        self._empty = counting.subset_terms(table, levels, 0, 1, *constants)[0]
+    def __init__(
+        self, table: np.ndarray, rows: np.ndarray, flags: np.ndarray, levels: np.ndarray, constants: tuple[Any, ...]
+    ) -> None:
+        self._table, self._rows, self._flags = table, rows.astype(np.int32), flags
+        self._levels, self._constants = levels, constants
+        self._empty = counting.subset_terms(self._columns([]), levels, 0, 1, *constants)[0]
         self.extended = functools.lru_cache(_MOST_REMEMBERED // (len(levels) + 64))(self._extended)
+
+    def _columns(self, variables: Any) -> np.ndarray:
+        columns = self._table[variables]
+        return columns if len(self._rows) == len(self._flags) else columns.take(self._rows, axis=1)
 
     def _extended(self, variables: frozenset[int]) -> np.ndarray:
         chosen = np.array(sorted(variables), np.int64)
-        return counting.extended_terms(self._table, self._flags, self._levels, chosen, *self._constants)
+        columns = self._columns(chosen)
+        return counting.extended_terms(columns, self._rows, self._flags, self._levels, chosen, *self._constants)
 
     def term(self, variables: frozenset[int]) -> float:
         return self.extended(variables)[min(variables)] if variables else self._empty
 
     @functools.cached_property
     def all_terms(self) -> np.ndarray:
-        count, step = 2 ** len(self._levels), max(1, _ROWS_PER_CALL // self._table.shape[1])
+        table = self._columns(slice(None))
+        count, step = 2 ** len(self._levels), max(1, _ROWS_PER_CALL // len(self._rows))
         spans = ((first, min(first + step, count)) for first in range(0, count, step))
-        return np.concatenate([counting.subset_terms(self._table, self._levels, *s, *self._constants) for s in spans])
+        return np.concatenate([counting.subset_terms(table, self._levels, *s, *self._constants) for s in spans])

@@ -40,7 +40,7 @@ class MomentScore(LocalScore):
     most_for_exact = 24
 
     def __init__(self, moments: Moments, penalty: float) -> None:
-        self.moments, self.design, self.rows = moments, moments.design, float(moments.counts.sum())
+        self.moments, self.design, self.counts = moments, moments.design, moments.counts.tolist()
         self._price = penalty / 2 * math.log(self.rows)
         self._covariances, pool, rows = pooled_mechanisms(moments)
         nodes = np.array([node for node, _ in self.design.mechanisms()])
