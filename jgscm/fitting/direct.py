@@ -81,16 +81,14 @@ class _Direct:
         density, exogenous = Density(model, experiment.given), model.exogenous
         if density.cycles or not all(is_from_normal(exogenous[noise]) for noise in density.noises.values()):
             raise NoDensityError("it has cycles, or noise that is not normal")
-        places = {
-            m: np.ravel(at)[list(m.places)].astype(int) for m, at in unknowns.arrays(np.arange(len(space))).items()
-        }
+        spans = unknowns.spans
         owned: dict[str, list[Any]] = {}
         for member in unknowns.members:
             owned.setdefault(member.owners[0], []).append(member)
         equations = []
         for name, reads in density.reads.items():
             members = tuple(m for read in reads if read not in experiment.given for m in owned.get(read, ()))
-            equations.append((name, Unknowns(members), tuple(int(at) for m in members for at in places[m])))
+            equations.append((name, Unknowns(members), tuple(at for m in members for at in spans[m])))
         slots = max(len(own) for *_, own in equations)
         # The coordinate that each slot of each output stands for. One past the last takes those that are unused.
         padded = [[*own, *[len(space)] * (slots - len(own))] for *_, own in equations]

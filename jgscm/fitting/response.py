@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,51 +10,38 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgscm.engine.options import Options
-from jgscm.engine.verbs import solve
 from jgscm.fitting import elements
-from jgscm.fitting.kernel import Kernel
-from jgscm.fitting.unknowns import Unknown, Unknowns
+from jgscm.fitting.kernel import Kernel, RowFunction
+from jgscm.fitting.unknowns import Unknowns
+from jgscm.fitting.vectors import vector_solver
 from jgscm.model.base import Model
-from jgscm.model.inputs import inputs_of, with_inputs
+from jgscm.model.inputs import inputs_of
 from jgscm.model.values import Coordinate, Shape, is_random, law_of, owners_of, shape_of
 from jgscm.structure.system import split
 
 
 @dataclasses.dataclass(frozen=True)
 class _Row:
-    """A `RowFunction`. What moves is the unknowns, then a standard normal number for each element of `unseen`."""
+    """A `RowFunction`. What moves is the unknowns, then a standard normal number for each element of `unseen`.
+
+    `solve` gets the unknowns, then the values that the laws make of those numbers.
+    """
 
     unknowns: Unknowns
     unseen: tuple[tuple[str, Shape], ...]
-    given: tuple[str, ...]
-    columns: tuple[str, ...]
-    options: Options
+    solve: RowFunction
 
-    def __call__(self, model: Model, moving: jax.Array, fixed: jax.Array) -> tuple[jax.Array, jax.Array]:
-        count = len(self.unknowns)
-        assigned = self.unknowns.assignments(model.exogenous, moving[:count])
-        values = {name: value for name, value in assigned.items() if not is_random(value)}
-        inputs, normals = inputs_of(model), split(moving[count:], [shape for _, shape in self.unseen])
-        for (name, _), normal in zip(self.unseen, normals, strict=True):
+    def __call__(self, constants: Any, moving: jax.Array, fixed: jax.Array) -> tuple[jax.Array, jax.Array]:
+        (random, rest), count = constants, len(self.unknowns)
+        parts = [moving[:count]]
+        if self.unseen:
             from jgscm.fitting.laws import from_normal
 
-            old = inputs[name]
-            if isinstance(old, Coordinate):
-                drawn = from_normal(assigned.get(old.names, old.law), normal, name)
-                values |= {own: drawn[..., inputs[own].index] for own in old.names if _shares(inputs.get(own), old)}
-            else:
-                values[name] = from_normal(assigned.get(name, old), normal, name)
-        model = with_inputs(model, values | elements.unflattened(model, self.given, fixed))
-        wanted = set(self.columns)
-        names = [name for name in model.variables if not wanted.isdisjoint(elements.all_labels(model, [name]))]
-        solution = solve(model, outputs=names, options=self.options)
-        positions = {label: position for position, label in enumerate(elements.all_labels(model, names))}
-        flat = jnp.concatenate([solution.values[name].ravel() for name in names])
-        return flat[np.array([positions[label] for label in self.columns])], solution.status
-
-
-def _shares(value: Any, other: Coordinate) -> bool:
-    return isinstance(value, Coordinate) and value.names == other.names
+            laws = self.unknowns.laws(random, parts[0])
+            for (name, _), normal in zip(self.unseen, split(moving[count:], [s for _, s in self.unseen]), strict=True):
+                law = laws.get(owners_of(name, random[name]), law_of(random[name]))
+                parts.append(from_normal(law, normal, name).ravel())
+        return self.solve(rest, jnp.concatenate(parts), fixed)
 
 
 class Response:
@@ -77,16 +64,26 @@ class Response:
         self.laws = {name: law_of(inputs[name]) for name in firsts.values()}
         unseen = tuple((name, shape_of(law) or known[name].shape) for name, law in self.laws.items())
         self.unseen = [name for name, shape in unseen for _ in range(math.prod(shape))]
-        size = len(elements.all_labels(model, model.variables))
-        row = _Row(unknowns, unseen, tuple(given), tuple(columns), options)
-        self.kernel = Kernel(row, model, len(unknowns) + len(self.unseen), len(columns), size)
+        places, start = unknowns.numbers(), len(unknowns)
+        for first, shape in unseen:
+            own, start = start + np.arange(math.prod(shape)).reshape(shape), start + math.prod(shape)
+            for name in owners_of(first, inputs[first]):
+                if name in inputs and owners_of(name, inputs[name]) == owners_of(first, inputs[first]):
+                    share = own[..., inputs[name].index] if isinstance(inputs[name], Coordinate) else own
+                    places[name] = np.broadcast_to(share, known[name].shape).ravel().tolist()
+        solve, constants = vector_solver(model, places, given, columns, options)
+        random = {name: value for name, value in inputs.items() if is_random(value)}
+        self.kernel = Kernel(_Row(unknowns, unseen, solve), (random, constants), start, len(columns), _size(model))
 
 
 def numbers_kernel(
-    model: Model, moving: Iterable[str], given: Sequence[str], columns: Sequence[str], options: Options
+    model: Model, moving: Sequence[str], given: Sequence[str], columns: Sequence[str], options: Options
 ) -> Kernel:
     """The kernel in which the named exogenous values and doses move, for a model in which nothing else is random."""
-    shapes = {name: model.signature.domains[name].shape for name in moving}
-    members = (Unknown((name,), None, shape, tuple(range(math.prod(shape)))) for name, shape in shapes.items())
-    row = _Row(Unknowns(tuple(members)), (), tuple(given), tuple(columns), options)
-    return Kernel(row, model, len(row.unknowns), len(columns), len(elements.all_labels(model, model.variables)))
+    count = len(elements.all_labels(model, moving))
+    places = {name: at.ravel().tolist() for name, at in elements.unflattened(model, moving, np.arange(count)).items()}
+    return Kernel(*vector_solver(model, places, given, columns, options), count, len(columns), _size(model))
+
+
+def _size(model: Model) -> int:
+    return sum(math.prod(domain.shape) for _, domain in model.signature.variables)

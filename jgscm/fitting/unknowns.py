@@ -1,7 +1,9 @@
 """Which of a model's numbers `fit` estimates, and how to put estimates back."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+import itertools
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +29,13 @@ class Unknown(NamedTuple):
         owner = self.owners[0] if len(self.owners) == 1 else f"({', '.join(self.owners)})"
         return owner if self.field is None else f"{owner}.{self.field}"
 
+    def array(self, estimated: Any) -> Any:
+        if len(estimated) < (size := math.prod(self.shape)):
+            positions = np.full(size, len(estimated))
+            positions[list(self.places)] = np.arange(len(estimated))
+            estimated = namespace(estimated).append(estimated, 0.0)[positions]
+        return estimated.reshape(self.shape)[()]
+
 
 @dataclasses.dataclass(frozen=True)
 class Unknowns:
@@ -35,31 +44,37 @@ class Unknowns:
     def __len__(self) -> int:
         return sum(len(member.places) for member in self.members)
 
+    @property
+    def spans(self) -> dict[Unknown, range]:
+        """Where each unknown is in a vector."""
+        ends = itertools.pairwise([0, *itertools.accumulate(len(member.places) for member in self.members)])
+        return {member: range(*span) for member, span in zip(self.members, ends, strict=True)}
+
+    def numbers(self) -> dict[str, Sequence[int]]:
+        """The spans of the exogenous values that are estimated themselves."""
+        return {member.name: span for member, span in self.spans.items() if member.field is None}
+
     def arrays(self, vector: Any) -> dict[Unknown, Any]:
         """Each unknown's share of a vector."""
-        found, start, xp = {}, 0, namespace(vector)
-        for member in self.members:
-            size, part = int(np.prod(member.shape)), vector[start : start + len(member.places)]
-            if len(part) < size:
-                positions = np.full(size, len(part))
-                positions[list(member.places)] = np.arange(len(part))
-                part = xp.append(part, 0.0)[positions]
-            found[member], start = part.reshape(member.shape)[()], start + len(member.places)
-        return found
+        return {member: member.array(vector[span.start : span.stop]) for member, span in self.spans.items()}
+
+    def laws(self, exogenous: Mapping[str, Any], vector: Any) -> dict[tuple[str, ...], Any]:
+        """The distributions that `vector` changes, by their owners."""
+        fields: dict[tuple[str, ...], dict[str, Any]] = {}
+        for member, span in self.spans.items():
+            if member.field is not None:
+                fields.setdefault(member.owners, {})[member.field] = member.array(vector[span.start : span.stop])
+        if not fields:
+            return {}
+        from jgscm.fitting.laws import with_parameters
+
+        return {owners: with_parameters(law_of(exogenous[owners[0]]), own) for owners, own in fields.items()}
 
     def assignments(self, exogenous: Mapping[str, Any], vector: Any) -> dict[Any, Any]:
         """The numbers and distributions that `vector` stands for, as `with_exogenous` takes them."""
-        found, fields = {}, {}
-        for member, array in self.arrays(vector).items():
-            if member.field is None:
-                found[member.name] = array
-            else:
-                fields.setdefault(member.owners, {})[member.field] = array
-        for owners, values in fields.items():
-            from jgscm.fitting import laws
-
-            old = exogenous[owners[0]]
-            found[owners if isinstance(old, Coordinate) else owners[0]] = laws.with_parameters(law_of(old), values)
+        found: dict[Any, Any] = {m.name: array for m, array in self.arrays(vector).items() if m.field is None}
+        for owners, law in self.laws(exogenous, vector).items():
+            found[owners if isinstance(exogenous[owners[0]], Coordinate) else owners[0]] = law
         return found
 
 

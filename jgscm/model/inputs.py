@@ -47,8 +47,8 @@ def batch_of(model: Model) -> Shape:
 def check_concrete(numbers: Any, verb: str) -> None:
     if any(map(is_traced, jax.tree.leaves(numbers))):
         raise ValueError(
-            f"`{verb}` needs concrete numbers, so it cannot run under jax.jit, jax.vmap or jax.grad. Inside those, "
-            "call jgscm.solve itself."
+            f"`{verb}` needs concrete numbers, so it cannot run under jit, vmap or grad. Inside those, call "
+            "jgscm.solve itself."
         )
 
 
@@ -57,5 +57,5 @@ def unbatched(model: Any, verb: str) -> Model:
     model = as_model(model, verb)
     check_concrete(model, verb)
     for name, batch in batches_of(model).items():
-        raise ValueError(f"`{verb}` takes one model, but {name!r} has a batch of shape {batch}. Give single values.")
+        raise ValueError(f"`{verb}` takes one model, but {name!r} has a batch of values, of shape {batch}.")
     return model
