@@ -1,5 +1,6 @@
 """Each variable against time or dose."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from jgscm.engine.status import Status
 from jgscm.plot.groups import grouped
-from jgscm.plot.panels import colours, grid, make_logarithmic, mark_empty, spans_decades
+from jgscm.plot.panels import grid, make_logarithmic, mark_empty, spans_decades
 from jgscm.plot.style import PLAIN
 from jgscm.plot.words import printable
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from jgscm.engine.results import Solution, Trajectories
 
-_MOST_LINES = 100
+_MOST_LINES, _MOST_IN_PANEL = 100, 300
 _WIDE = 1e4
 _FLAT = 1e-6  # a relative change this small is rounding
 
@@ -28,21 +29,29 @@ def trajectories(
     *,
     rows: Sequence[str] | None = None,
 ) -> "Figure":
-    """Each variable against time, with a line for each of the first 100 draws, under the counts of verdicts.
+    """Each variable against time, under the counts of verdicts.
+
+    The first 100 draws of each colour have a line, or fewer so that a panel has at most 300.
 
     Args:
         result: What `simulate` returned, or several results by label.
         variables: The variables to draw. The default is all, up to 36 panels.
         rows: Labels for the first batch axis, such as the doses. Each entry then has its own colour.
     """
-    groups = grouped(result, "Trajectories", variables, rows)
-    figure, panels = grid(groups)
+    from matplotlib.collections import LineCollection
+
+    figure, panels, drawn = grid(grouped(result, "Trajectories", variables, rows))
     for name, axes in panels.items():
-        for group, colour in zip(groups, colours(len(groups)), strict=True):
-            lines = group.columns.get(name, np.zeros((0, 0)))[:_MOST_LINES]
+        for group, ink in drawn:
+            lines = group.columns.get(name, np.zeros((0, 0)))[: min(_MOST_LINES, _MOST_IN_PANEL // len(drawn))]
             if lines.size and group.times is not None:
-                marker = "o" if lines.shape[1] == 1 else ""
-                axes.plot(group.times, lines.T, color=colour, marker=marker, alpha=max(0.15, len(lines) ** -0.5))
+                points, alpha = np.stack(np.broadcast_arrays(group.times, lines), -1), max(0.15, len(lines) ** -0.5)
+                if lines.shape[1] == 1:
+                    axes.plot(*points[:, 0].T, "o", color=ink, alpha=alpha)
+                else:
+                    axes.add_collection(LineCollection(list(points), color=ink, alpha=alpha), autolim=False)
+                    axes.update_datalim(points.reshape(-1, 2))
+        axes.autoscale_view()
         _finish(axes, "time")
     return figure
 
@@ -66,15 +75,15 @@ def dose_response(
     if solution.status.shape[:1] != doses.shape:
         raise ValueError(f"Got {len(doses)} doses for the first axis of a batch of shape {solution.status.shape}.")
     unsolved = doses[(groups[0].status != Status.SOLVED).reshape(len(doses), -1).any(axis=1)]
-    figure, panels = grid(groups, ["×: not all solved; shaded: draws with no value"] * bool(unsolved.size))
+    figure, panels, ((_, ink),) = grid(groups, ["×: not all solved; shaded: draws with no value"] * bool(unsolved.size))
     order, doses = np.argsort(doses), np.sort(doses)
     for name, axes in panels.items():
         draws = groups[0].columns[name].reshape(len(doses), -1)[order]
         low, median, high = _bands(draws).T
         if spans_decades(doses) and np.median(doses) < doses[-1] / 5:
             make_logarithmic(axes, "x", doses)
-        axes.fill_between(doses, low, high, color=colours(1)[0], alpha=0.25, linewidth=0)
-        axes.plot(doses, median, color=colours(1)[0], marker=".", markersize=4)
+        axes.fill_between(doses, low, high, color=ink, alpha=0.25, linewidth=0)
+        axes.plot(doses, median, color=ink, marker=".", markersize=4)
         _finish(axes, label)
         _shade(axes, doses, np.isnan(draws).mean(axis=1))
         if unsolved.size:
@@ -87,8 +96,10 @@ def _shade(axes: "Axes", doses: np.ndarray, missing: np.ndarray) -> None:
     scale = axes.xaxis.get_transform()
     places = scale.transform(doses)
     edges = scale.inverted().transform(np.concatenate([places[:1], (places[1:] + places[:-1]) / 2, places[-1:]]))
-    for at in np.flatnonzero(missing):
-        axes.axvspan(edges[at], edges[at + 1], color="red", alpha=0.04 + 0.26 * missing[at], linewidth=0, zorder=0)
+    shades = np.ceil(10 * missing) / 10  # few, so that neighbours join
+    bounds = np.flatnonzero(np.diff(shades, prepend=-1, append=-1))
+    for first, stop in (pair for pair in itertools.pairwise(bounds) if shades[pair[0]]):
+        axes.axvspan(edges[first], edges[stop], color="red", alpha=0.04 + 0.26 * shades[first], linewidth=0, zorder=0)
 
 
 def _bands(draws: np.ndarray) -> np.ndarray:

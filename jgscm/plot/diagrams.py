@@ -81,7 +81,7 @@ def _draw_link(axes: "Axes", link: Link, points: np.ndarray) -> None:
     from matplotlib.patches import Circle, PathPatch, Polygon
     from matplotlib.path import Path
 
-    path = Path(np.column_stack([points.real, points.imag]), [Path.MOVETO, *[Path.CURVE4] * (len(points) - 1)])
+    path = Path(np.column_stack([np.real(points), np.imag(points)]), [Path.MOVETO, *[Path.CURVE4] * (len(points) - 1)])
     ink = link.ink or GREY
     axes.add_artist(PathPatch(path, fill=False, edgecolor=ink, linewidth=1.6 if link.ink else 1, capstyle="butt"))
     for mark, tip, back in zip(link.marks, points[[0, -1]], (1j, -1j), strict=True):

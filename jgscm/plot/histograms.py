@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jgscm.plot.groups import grouped
-from jgscm.plot.panels import colours, grid, make_logarithmic, mark_empty, spans_decades
+from jgscm.plot.panels import grid, make_logarithmic, mark_empty, spans_decades
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,16 +35,17 @@ def equilibria(
         rows: Labels for the first batch axis, such as the doses. Each entry then has its own colour, as it does
             without labels if the batch has several axes.
     """
-    groups = grouped(solutions, "Solution", variables, rows)
-    figure, panels = grid(groups)
+    figure, panels, drawn = grid(grouped(solutions, "Solution", variables, rows))
     for name, axes in panels.items():
-        columns = [group.columns.get(name, np.zeros(0)) for group in groups]
-        known = [np.asarray(column[np.isfinite(column)], float) for column in columns]
-        _panel(axes, [pair for pair in zip(known, colours(len(groups)), strict=True) if pair[0].size])
+        columns = [(group.columns.get(name, np.zeros(0)), ink) for group, ink in drawn]
+        known = [(np.asarray(column[np.isfinite(column)], float), ink) for column, ink in columns]
+        _panel(axes, [pair for pair in known if pair[0].size])
     return figure
 
 
 def _panel(axes: "Axes", samples: list[tuple[np.ndarray, Any]]) -> None:
+    from matplotlib.patches import StepPatch
+
     axes.spines["left"].set_visible(False)
     axes.set(yticks=[], ylim=(0, 1.08))
     if not samples:
@@ -66,8 +67,8 @@ def _panel(axes: "Axes", samples: list[tuple[np.ndarray, Any]]) -> None:
             axes.axvline(own[2], color=colour, linewidth=2, linestyle=dashes)
         else:
             counts = np.histogram(values, edges)[0]
-            axes.stairs(counts / counts.max(), edges, fill=True, color=colour, alpha=0.25)
-            axes.stairs(counts / counts.max(), edges, color=colour)
+            # Unlike stairs, add_artist does not work out the extent of each step, which is slow.
+            axes.add_artist(StepPatch(counts / counts.max(), edges, facecolor=(colour, 0.25), edgecolor=colour))
     axes.set_xlim(edges[0], edges[-1])
 
 

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PANELS = 36
-_MOST_CAPTIONS = 10
+_MOST_CAPTIONS, _MOST_COLOURS = 10, 50
 _WIDE = 100  # the ratio of magnitudes beyond which a linear axis hides the small ones
 
 
-def colours(count: int) -> list[Any]:
+def _colours(count: int) -> list[Any]:
     from matplotlib import colormaps
 
     if count <= 10:
@@ -27,28 +27,35 @@ def colours(count: int) -> list[Any]:
     return list(colormaps["viridis"](np.linspace(0, 0.9, count)))
 
 
-def grid(groups: Sequence[Group], remarks: Sequence[str] = ()) -> tuple["Figure", dict[str, "Axes"]]:
-    """A figure with the groups' verdicts on top, and its panels by the name of their column."""
+def _evenly(entries: Sequence[Any], most: int) -> list[Any]:
+    return [entries[at] for at in np.linspace(0, len(entries) - 1, min(len(entries), most)).round().astype(int)]
+
+
+def grid(
+    groups: Sequence[Group], remarks: Sequence[str] = ()
+) -> tuple["Figure", dict[str, "Axes"], list[tuple[Group, Any]]]:
+    """A figure with the verdicts on top, its panels by their column's name, and each group to draw with its ink."""
     from matplotlib.layout_engine import ConstrainedLayoutEngine
     from matplotlib.patches import Patch
 
     from jgscm.plot.picture import Picture
 
     names = list(dict.fromkeys(name for group in groups for name in group.columns))
-    count, listed = min(len(names), _MOST_PANELS), min(len(groups), _MOST_CAPTIONS)
+    drawn = list(zip(_evenly(groups, _MOST_COLOURS), _colours(min(len(groups), _MOST_COLOURS)), strict=True))
+    count, listed = min(len(names), _MOST_PANELS), _evenly(drawn, _MOST_CAPTIONS)
     across = count if count <= 3 else math.ceil(math.sqrt(count))
     down = math.ceil(count / across)
-    picked = np.linspace(0, len(groups) - 1, listed).round().astype(int)
-    captions, palette = [groups[at].caption for at in picked], colours(len(groups))
+    captions = [group.caption for group, _ in listed]
     notes = [f"the first {count} of {len(names):,} variables"] * (count < len(names))
-    notes += [f"{listed} of {len(groups):,} colours listed"] * (listed < len(groups))
+    notes += [f"{len(drawn)} of {len(groups):,} settings drawn"] * (len(drawn) < len(groups))
+    notes += [f"{len(listed)} of {len(drawn)} colours listed"] * (len(listed) < len(drawn))
     title = "; ".join([*notes, *remarks])
     width = max(3.2 * across, 4.8, 1 + 0.09 * max(map(len, [*captions, title])))
-    height = 2.3 * down + 0.22 * (listed + bool(title)) + 0.3
+    height = 2.3 * down + 0.22 * (len(listed) + bool(title)) + 0.3
     figure = Picture((width, height), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.07))
     legend = figure.legend(
-        [Patch(color=palette[at]) for at in picked],
-        [" "] * listed,
+        [Patch(color=ink) for _, ink in listed],
+        [" "] * len(listed),
         loc="outside upper left",
         frameon=False,
         title=title,
@@ -66,7 +73,7 @@ def grid(groups: Sequence[Group], remarks: Sequence[str] = ()) -> tuple["Figure"
         axes.ticklabel_format(scilimits=(-3, 4), useOffset=False)
         for axis in (axes.xaxis, axes.yaxis):
             axis.get_offset_text().set_fontsize(8)
-    return figure, panels
+    return figure, panels, drawn
 
 
 def spans_decades(values: np.ndarray) -> bool:

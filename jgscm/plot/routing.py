@@ -36,9 +36,9 @@ def _part(nodes: np.ndarray, numbers: np.ndarray, boxes: np.ndarray, edges: np.n
     """Edges cross a row only in their own lanes, and bend only between rows, so none runs through a node."""
     from jgscm.plot.layers import layers
 
-    row, x, width, routes = layers(boxes.real, edges, labels)
+    row, x, width, routes = layers(np.real(boxes), edges, labels)
     heights, shifts = np.full(row.max() + 1, _LEAST_ROW), np.zeros(row.max() + 1)
-    np.maximum.at(heights, row[: len(boxes)], boxes.imag)
+    np.maximum.at(heights, row[: len(boxes)], np.imag(boxes))
     for upper, lower in (link for route in routes for link in itertools.pairwise(route)):
         shifts[row[lower]] = max(shifts[row[lower]], abs(x[upper] - x[lower]), 1)
     y = np.cumsum(heights + _GAP * shifts**0.6) - heights / 2
@@ -48,7 +48,7 @@ def _part(nodes: np.ndarray, numbers: np.ndarray, boxes: np.ndarray, edges: np.n
         for route, lane in sorted(zip(routes, lanes, strict=True), key=lambda pair: x[pair[0][neighbour]]):
             sharing[route[end]].append(lane)
         for node, own in sharing.items():
-            step = min((boxes[node].real - _CORNER) / len(own), 2 * PORT)
+            step = min((np.real(boxes)[node] - _CORNER) / len(own), 2 * PORT)
             for at, lane in enumerate(own):
                 lane[end] += step * (at - (len(own) - 1) / 2)
     curves, sides = {}, ((0, 1), (-1, -1))

@@ -66,6 +66,12 @@ def test_many_variables_are_cut_with_a_note_or_chosen():
     assert list(rendered(jgscm.plot.equilibria(large, "y"))) == ["y"]
 
 
+def test_many_settings_are_thinned_evenly_with_a_note():
+    figure = jgscm.plot.equilibria(solution(status=[[0]] * 99, x=np.arange(99.0)[:, None]))
+    assert [line.get_xdata()[0] for line in rendered(figure)["x"].lines] == list(range(0, 99, 2))
+    assert figure.legends[0].get_title().get_text().startswith("50 of 99 settings drawn")
+
+
 def test_doses_are_kept_apart():
     doses = solution(status=[[0] * 3, [0, 0, 4], [3] * 3], x=[[4.0, 5, 6], [1, 1, np.nan], [np.nan] * 3])
     figure = jgscm.plot.equilibria(doses, rows=["a", "b", "c"])
@@ -85,7 +91,9 @@ def test_trajectories_draw_each_element_and_draw():
     times = np.linspace(0, 1, 5)
     decay = jgscm.ODE(lambda v: {"x": -v.k * v.x}, {"x": np.array([1.0, 2.0])}, {"k": 1.0})
     result = jgscm.simulate(decay, times, {"k": [1.0, 3.0]})
-    lines = rendered(jgscm.plot.trajectories(result))["x[1]"].lines
-    assert_allclose([line.get_ydata() for line in lines], 2 * np.exp(-np.outer([1, 3], times)), rtol=1e-5)
+    panel = rendered(jgscm.plot.trajectories(result))["x[1]"]
+    lines = np.array(panel.collections[0].get_segments())[..., 1]
+    assert_allclose(lines, 2 * np.exp(-np.outer([1, 3], times)), rtol=1e-5)
+    assert_allclose(panel.get_ylim(), [lines.min(), lines.max()], atol=0.1)
     with pytest.raises(TypeError, match="Solution"):
         jgscm.plot.equilibria(result)
