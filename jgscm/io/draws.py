@@ -135,7 +135,9 @@ class _Records:
     def finish(self, checkpoint: Checkpoint) -> None:
         scratch = self._folder / "unfinished"
         types = {name: x.dtype for name, x in self._labels.items()} | {n: self._type[n] for n, *_ in self._type.descr}
-        rows.write_rows(scratch, self._path.suffix, types, self._blocks(), self._verdict)
+        declared = getattr(self._draws.model, "categories", {}).items()
+        words = {name: own for name, own in declared if name in types and all(isinstance(x, str) for x in own)}
+        rows.write_rows(scratch, self._path.suffix, types, self._blocks(), self._verdict, words)
         _flush(scratch)
         put_in_place(scratch, self._path)
         self._file.unlink()

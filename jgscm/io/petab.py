@@ -55,7 +55,7 @@ class PetabProblem:
         self._plain, self._size = to_ode(document, source), len(tables.measurements)
         kinetics = Kinetics(document.getModel(), source)
         self._observations = Observations(self._plain, kinetics, tables, [*self.free, *self._fixed])
-        self._kernels: dict[Options, Kernel] = {}
+        self._kernels: dict[tuple[Options, int], Kernel] = {}
         self.model = self._model_at(self.nominal)
 
     def __repr__(self) -> str:
@@ -68,10 +68,11 @@ class PetabProblem:
         values = self.nominal | dict(values or {})
         if lacking := [name for name, value in values.items() if math.isnan(value)]:
             raise ValueError(f"There is no nominal value for {listing(lacking)}. Give one in the call.")
-        free, fixed = (np.array([[values[name] for name in names]], float) for names in (self.free, self._fixed))
+        # With every parameter taken as fixed, no derivative is compiled or worked out.
+        none, fixed = np.zeros((1, 0)), np.array([[values[name] for name in (*self.free, *self._fixed)]], float)
 
         def loss(options: Options) -> float:
-            found = float(self._local(options, free, fixed, np.zeros_like(free)).loss[0])
+            found = float(self._local(options, none, fixed, none).loss[0])
             return math.inf if math.isnan(found) else found
 
         return thriftily(loss, None, math.isfinite)
@@ -127,27 +128,27 @@ class PetabProblem:
     def _fixed_rows(self, count: int) -> np.ndarray:
         return np.tile(np.array(list(self._fixed.values()), float), (count, 1))
 
-    def _kernel(self, options: Options) -> Kernel:
-        if options not in self._kernels:
+    def _kernel(self, options: Options, moving: int) -> Kernel:
+        if (options, moving) not in self._kernels:
             found = self._observations
             size = max(len(self._plain.states) * len(found.conditions.pairs), 1)
             function = functools.partial(found.predicted, options)
-            self._kernels[options] = Kernel(function, (), len(self.free), 2 * len(found.rows), size)
-        return self._kernels[options]
+            self._kernels[options, moving] = Kernel(function, (), moving, 2 * len(found.rows), size)
+        return self._kernels[options, moving]
 
     def _objective(self, options: Options, points: np.ndarray) -> Local:
         space = self._space
         return total([self._local(options, space.values(points), self._fixed_rows(len(points)), space.slopes(points))])
 
     def _local(self, options: Options, free: np.ndarray, fixed: np.ndarray, slopes: np.ndarray) -> Local:
-        found = self._kernel(options)(free, fixed)
+        found = self._kernel(options, free.shape[1])(free, fixed)
         with np.errstate(all="ignore"):
             (mean, log_sd), changes = np.hsplit(found.values, 2), np.hsplit(found.slopes * slopes[:, None], 2)
             local = self._observations.cells.normal(mean, changes[0], log_sd, changes[1])
         return local._replace(loss=local.loss + self._observations.offset)
 
     def _failure(self, options: Options) -> str:
-        (values,), (slopes,), (status,) = self._kernel(options)(
+        (values,), (slopes,), (status,) = self._kernel(options, len(self.free))(
             self._space.values(self._space.start[None]), self._fixed_rows(1)
         )
         if status != Status.SOLVED:
