@@ -7,10 +7,10 @@ from pathlib import Path
 
 import antimony
 
-from jgscm.io.composition import flatten
-from jgscm.io.document import parse
 from jgscm.io.limits import MOST_BYTES, check_infix, read_bytes
-from jgscm.io.sbml import to_ode
+from jgscm.io.sbml.composition import flatten
+from jgscm.io.sbml.document import parse
+from jgscm.io.sbml.reading import to_ode
 from jgscm.io.source import Source
 from jgscm.model.ode import ODE
 

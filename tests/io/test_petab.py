@@ -40,6 +40,13 @@ def test_conditions_preequilibration_placeholders_and_scales(problem):
         assert_allclose(found, closed_form(*values), rtol=1e-10)
 
 
+def test_a_constant_keeps_the_models_value_where_no_table_sets_it(folder, tmp_path):
+    table = shutil.copytree(folder, tmp_path / "changed") / "parameters.tsv"
+    table.write_text("".join(line for line in table.read_text().splitlines(True) if not line.startswith("k\t")))
+    found = jgscm.read_petab(table.with_name("problem.yaml")).negative_log_likelihood()
+    assert_allclose(found, closed_form(1.0, 2.0, 0.1, 5.0), rtol=1e-10)
+
+
 def test_the_fit_is_the_minimum_of_the_closed_form(problem):
     found = problem.fit(from_nominal=False)
     best = scipy.optimize.minimize(lambda p: closed_form(*np.exp(p)), np.log([2, 3, 0.1, 4]), tol=1e-10)
@@ -57,8 +64,8 @@ def test_formulas_agree_with_the_library(formula):
 
     from jgscm.io.expression import read
     from jgscm.io.formula import Formula
-    from jgscm.io.petab_math import expression
-    from jgscm.io.petab_tables import Row
+    from jgscm.io.petab.formulas import expression
+    from jgscm.io.petab.tables import Row
     from jgscm.io.source import Source
 
     translated, exact = Formula.of(expression(Row({"f": formula}, Source(""), 1), "f", read)), sympify_petab(formula)

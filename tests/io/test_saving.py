@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jgscm
-from jgscm.io import saving
+from jgscm.io.saving import files as saving
 
 # Written by the release that brought in each format version. They are never to be changed.
 SAMPLES = Path(__file__).parent / "saved"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import jgscm
-from jgscm.io.json_values import read_label, read_numbers, write_label, write_numbers
-from jgscm.io.saved_models import Document
+from jgscm.io.saving.models import Document
+from jgscm.io.saving.values import read_label, read_numbers, write_label, write_numbers
 
 
 def write_discovery(found: Any) -> Document:

@@ -13,10 +13,10 @@ from jgscm.engine.options import Options
 from jgscm.fitting.objective import Cells
 from jgscm.io.expression import Node, apply, literal, read
 from jgscm.io.formula import Formula
-from jgscm.io.kinetics import Kinetics
-from jgscm.io.petab_conditions import Conditions, Pair, Pool
-from jgscm.io.petab_math import expression
-from jgscm.io.petab_tables import Row, Tables
+from jgscm.io.petab.conditions import Conditions, Pair, Pool
+from jgscm.io.petab.formulas import expression
+from jgscm.io.petab.tables import Row, Tables
+from jgscm.io.sbml.kinetics import Kinetics
 from jgscm.model.names import unknown_name
 from jgscm.model.ode import ODE
 

@@ -1,4 +1,4 @@
-"""Reading and fitting PEtab problems whose measurements are steady states."""
+"""`read_petab`, and the likelihood and the fit of what it returns."""
 
 import functools
 import math
@@ -17,10 +17,10 @@ from jgscm.fitting.objective import Local, total
 from jgscm.fitting.report import EquilibriumFit
 from jgscm.fitting.search import Progress, Search
 from jgscm.fitting.space import Parameter, Space
-from jgscm.io.kinetics import Kinetics
-from jgscm.io.petab_observables import Observations
-from jgscm.io.petab_tables import Row, Tables, read_tables
-from jgscm.io.sbml import read_document, to_ode
+from jgscm.io.petab.observables import Observations
+from jgscm.io.petab.tables import Row, Tables, read_tables
+from jgscm.io.sbml.kinetics import Kinetics
+from jgscm.io.sbml.reading import read_document, to_ode
 from jgscm.model.inputs import with_inputs
 from jgscm.model.names import listing, unknown_name
 from jgscm.model.ode import ODE

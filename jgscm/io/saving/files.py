@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jgscm.data.destination import check_destination, replacing
-from jgscm.io import saved_models as models
-from jgscm.io import saved_results as results
+from jgscm.io.saving import models, results
 
 VERSION = 1
 MOST_BYTES = 2**30

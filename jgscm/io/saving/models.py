@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import jgscm
-from jgscm.io.json_values import read_label, read_numbers, write_label, write_numbers
+from jgscm.io.saving.values import read_label, read_numbers, write_label, write_numbers
 
 Document = dict[str, Any]
 

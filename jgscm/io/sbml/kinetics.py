@@ -7,8 +7,8 @@ from typing import Any
 import libsbml
 
 from jgscm.io.expression import ONE, TIME, ZERO, Node, Task, chain_rule, finish, literal, read
-from jgscm.io.mathml import Scope, Translator
-from jgscm.io.quantities import Quantity, local_name, local_parameters, quantities
+from jgscm.io.sbml.mathml import Scope, Translator
+from jgscm.io.sbml.quantities import Quantity, local_name, local_parameters, quantities
 from jgscm.io.source import Source
 from jgscm.model.reactions import Reaction, Side
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import libsbml
 
-from jgscm.io.document import parse, raise_first_error
 from jgscm.io.limits import MOST_SUBMODELS, read_bytes
+from jgscm.io.sbml.document import parse, raise_first_error
 from jgscm.io.source import Source
 
 _NEEDLESS_CHECKS = (

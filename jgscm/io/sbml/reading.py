@@ -1,4 +1,4 @@
-"""Reading SBML into an `ODE`."""
+"""From an SBML document to the arguments of an `ODE`."""
 
 import graphlib
 import math
@@ -9,13 +9,13 @@ from typing import Any
 
 import libsbml
 
-from jgscm.io.composition import flatten
-from jgscm.io.document import parse
-from jgscm.io.events import events
 from jgscm.io.expression import TIME, Node
 from jgscm.io.formula import Formula, Rates
-from jgscm.io.kinetics import Kinetics
 from jgscm.io.limits import read_bytes
+from jgscm.io.sbml.composition import flatten
+from jgscm.io.sbml.document import parse
+from jgscm.io.sbml.events import events
+from jgscm.io.sbml.kinetics import Kinetics
 from jgscm.io.source import Source
 from jgscm.model.base import initial_name
 from jgscm.model.domain import Domain

@@ -5,7 +5,7 @@ from typing import Any
 
 from jgscm.io.expression import Node, as_condition, as_number
 from jgscm.io.formula import Formula
-from jgscm.io.kinetics import Kinetics
+from jgscm.io.sbml.kinetics import Kinetics
 from jgscm.io.source import Source
 from jgscm.model.events import Event
 

@@ -11,8 +11,8 @@ import numpy as np
 from jgscm.engine.options import Options
 from jgscm.engine.verbs import solve
 from jgscm.io.expression import ONE
-from jgscm.io.kinetics import Kinetics
-from jgscm.io.petab_tables import Row, Tables, as_number
+from jgscm.io.petab.tables import Row, Tables, as_number
+from jgscm.io.sbml.kinetics import Kinetics
 from jgscm.model.base import initial_name
 from jgscm.model.inputs import with_inputs
 from jgscm.model.ode import ODE

@@ -9,7 +9,7 @@ from petab.v1.math import sympify_petab
 
 from jgscm.io.expression import FALSE, ONE, OPERATIONS, TRUE, Node, apply, as_condition, as_number, literal, select
 from jgscm.io.limits import check_infix
-from jgscm.io.petab_tables import Row
+from jgscm.io.petab.tables import Row
 
 _FOLDS = {"Add": "add", "Mul": "mul", "Max": "max", "Min": "min", "And": "and", "Or": "or"}
 _RELATIONS = {"Equality": "eq", "Unequality": "ne", "StrictLessThan": "lt", "LessThan": "le"}
