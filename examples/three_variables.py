@@ -25,21 +25,20 @@ print(
 )
 
 
-def pixels(figure):
+def pixels(figure, width):
     """The figure in the middle of a white panel."""
     buffer = io.BytesIO()
     figure.savefig(buffer, dpi=80)
     buffer.seek(0)
     picture = image.imread(buffer)
-    gap = 340 - len(picture)
-    return np.pad(picture, ((gap // 2, gap - gap // 2), (10, 10), (0, 0)), constant_values=1)
+    gaps = np.subtract((340, width, 4), picture.shape)
+    return np.pad(picture, [(gap // 2, gap - gap // 2) for gap in gaps], constant_values=1)
 
 
 panels = []
 for number, tree in enumerate((tree for tree in trees if tree.order == tuple(events)), 1):
     print(f"{number:2}. {'; '.join(map(str, tree.independences())) or 'nothing is independent'}")
-    panels.append(
-        np.hstack([pixels(jgscm.plot.staged_tree(tree, title=f"Tree {number}")), pixels(jgscm.plot.ldag(tree))])
-    )
+    staged = jgscm.plot.staged_tree(tree, title=f"Tree {number}")
+    panels.append(np.hstack([pixels(staged, 480), pixels(jgscm.plot.ldag(tree), 260)]))
 image.imsave("three_variables.png", np.vstack([np.hstack(pair) for pair in zip(panels[:8], panels[8:], strict=True)]))
 print("Saved three_variables.png")

@@ -50,7 +50,7 @@ class CStree(eqx.Module):
         ...     {"wet": [{"rain": "no"}, {"rain": "yes"}]},
         ...     {"rain": [0.5, 0.5], "wet": [[0.75, 0.25], [0.25, 0.75]]},
         ... )
-        >>> print(tree.probability({"rain": "yes"}, given={"wet": "yes"}))
+        >>> print(tree.probability({"rain": "yes"}, given={"wet": "yes"}).round(9))
         0.75
     """
 
