@@ -84,6 +84,7 @@ def test_formulas_agree_with_the_library(formula):
         ("measurements.tsv", "2;0.25", "2;gain", "'gain' is neither a number nor in the parameter table"),
         ("measurements.tsv", "\tpushed", "\tpulled", "names the condition 'pulled'"),
         ("measurements.tsv", "\t", ",", "has no column 'observableId'"),
+        ("measurements.tsv", "preequil", "preEquil", "must be spelt 'preequilibrationConditionId'"),
         ("observables.tsv", "log10\tnormal", "log10\tlaplace", "noiseDistribution laplace, which is not supported"),
         ("observables.tsv", "\tA\t", "\tAA\t", "a formula reads 'AA'"),
         ("observables.tsv", "\tA\t", "\tA * time\t", "the time in a formula"),

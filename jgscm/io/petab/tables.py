@@ -8,6 +8,7 @@ import dataclasses
 import io
 import math
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -26,6 +27,10 @@ _REQUIRED = {
     "observable": ("observableId", "observableFormula", "noiseFormula"),
     "measurement": ("observableId", "simulationConditionId", "measurement", "time"),
 }
+_OPTIONAL = (
+    "nominalValue", "objectivePriorType", "objectivePriorParameters", "observableTransformation", "noiseDistribution",
+    "preequilibrationConditionId", "observableParameters", "noiseParameters",
+)  # fmt: skip
 _READERS: dict[str, Callable[..., Any]] = {
     "parameter": petab.get_parameter_df,
     "condition": petab.get_condition_df,
@@ -155,6 +160,10 @@ def _rows(path: Path, kind: str) -> Iterator[Row]:
             )
     for column in (column for column in header if column and header.count(column) > 1):
         raise source.error(1, f"two columns are named {column!r}.")
+    # Unknown columns are allowed, so one that is merely misspelt would be ignored, and would change the likelihood.
+    for column in (column for column in header if kind != "condition" and column not in _OPTIONAL):
+        for meant in (name for name in _OPTIONAL if name.lower() == re.sub(r"[\W_]", "", column).lower()):
+            raise source.error(1, f"the column {column!r} must be spelt {meant!r}.")
     frame = frame.set_axis(header, axis=1).iloc[1:, [bool(column) for column in header]]
     frame = frame[(frame != "").any(axis=1)]
     try:
