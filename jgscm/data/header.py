@@ -14,7 +14,7 @@ from jgscm.data.destination import from_text
 from jgscm.data.sheets import HEAD, Row, Sheet
 
 _NUMBER = re.compile(r"[-+−]?(\d+|\d*(?P<fraction>[.,]\d+))([eE][-+]?\d+)?")
-_CHUNK_CELLS = 2**20
+_CHUNK_CELLS = 2**16  # larger chunks keep the garbage collector busy
 
 
 @dataclasses.dataclass(frozen=True)

@@ -113,14 +113,15 @@ def read_table(
     return settings
 
 
-def read_benchpress(path: File, kind: Kind = "hard") -> list[Setting]:
+def read_benchpress(path: File, kind: Kind = "hard", *, header: int = 1) -> list[Setting]:
     """The rows of Benchpress's data CSV, as a setting for each set of targets, in order of appearance.
 
     A column that repeats a name flags, with 0 or 1, the rows in which that variable was set. The data is categorical if
-    all cells are whole numbers and the first row, which then counts the levels, exceeds all below it.
+    all cells are whole numbers and the first row, which then counts the levels, exceeds all below it. `header` is the
+    line of the names.
     """
     with _naming(path):
-        return [Setting(rows, own, kind) for rows, own in benchpress.split(_Reader(header=1).frame(Path(path)))]
+        return [Setting(rows, own, kind) for rows, own in benchpress.split(_Reader(header=header).frame(Path(path)))]
 
 
 @contextlib.contextmanager

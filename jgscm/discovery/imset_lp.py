@@ -26,7 +26,7 @@ class BoundedDiscovery(Discovery):
     Attributes:
         gap: No DAG within `max_parents` scores higher than `score + gap`. It is 0 unless the time ran out.
         stage: Where the search ended: in the linear "relaxation", in HiGHS's "branching", or in the dynamic program
-            over "subsets", which takes over if the relaxation leaves too many parent sets of up to 24 columns.
+            over "subsets", which takes over on up to 20 columns, and on up to 24 if too many parent sets are left.
     """
 
     gap: float

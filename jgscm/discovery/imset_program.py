@@ -18,6 +18,7 @@ _CLUSTERS, _ENTROPIES, _FAMILIES = 60, 25, 30  # added in one round; the last fo
 _PATIENCE = 12  # rounds in which the relaxation must close a tenth of its gap
 _MOST_FOR_BRANCHING = 1_500  # families, beyond which HiGHS can take hours
 _MOST_FOR_SUBSETS = 24  # variables
+_QUICK_FOR_SUBSETS = 20  # variables, on which they take a fraction of a second and branching may take minutes
 _IDLE = 3  # rounds after which a slack cut is dropped
 
 
@@ -70,7 +71,8 @@ class Program:
     def solve(self) -> None:
         """Until the gap is closed or the time is over."""
         self._relax()
-        if self._goes_on() and len(self._useful()) > _MOST_FOR_BRANCHING and self._families.size <= _MOST_FOR_SUBSETS:
+        most = _MOST_FOR_SUBSETS if len(self._useful()) > _MOST_FOR_BRANCHING else _QUICK_FOR_SUBSETS
+        if self._goes_on() and self._families.size <= most:
             self.best, self.stage = self._families.best_dag(self._useful()), "subsets"
             self.bound = self._value
         while self._goes_on():
@@ -94,8 +96,11 @@ class Program:
         """Tightens the linear relaxation for as long as that pays."""
         families, gaps = self._families, []
         chosen = np.union1d(self.best, families.starts[:-1])
-        while self._goes_on():
+        # An entry of the matrix costs about as much as a subset does, so the relaxation cannot take far longer.
+        budget = 2 ** max(families.size, _QUICK_FOR_SUBSETS) if families.size <= _MOST_FOR_SUBSETS else math.inf
+        while self._goes_on() and budget > 0:
             cuts, limits, each = self._rows(chosen)
+            budget -= cuts.nnz
             costs, ones = -families.values[chosen], np.ones(families.size)
             options = self._options() | {"presolve": False}
             found = optimize.linprog(costs, cuts, limits, each, ones, method="highs-ds", options=options)

@@ -68,6 +68,8 @@ def _rows(text: str) -> list[tuple[int, list[str]]]:
     delimiter = next((mark for mark in "\t;" if mark in last), ",")
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     lines = [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
+    if '"' not in text:  # only quotes make spaces part of a name
+        lines = [(number, list(map(str.strip, row))) for number, row in lines]
     while lines and not any(row[-1].strip() for _, row in lines):  # a delimiter ends each line
         lines = [(number, row[:-1]) for number, row in lines]
     return lines

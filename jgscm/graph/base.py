@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from jgscm.graph import adjacency_csv, dot
-from jgscm.graph.marks import ENDS, SYMBOLS, Mark, colliders, connected_given, from_adjacency, reachable, with_ends
+from jgscm.graph.marks import ENDS, SYMBOLS, Mark, OpenWalks, colliders, from_adjacency, reachable, with_ends
 from jgscm.graph.orientation import meek_closure
+from jgscm.graph.pattern import mask_of
 
 Edge = tuple[str, str]
 Nodes = str | Iterable[str]
@@ -172,12 +173,12 @@ class Graph:
         a, b, c = (set(self.indices(nodes)) for nodes in (first, second, given))
         for shared in sorted(a & b | a & c | b & c):
             raise ValueError(f"The three sets must be disjoint, but {self.nodes[shared]!r} is in two of them.")
-        return not b & connected_given(self._separating_marks, a, c)
+        return not mask_of(b) & self._walks.ends(a, c)
 
     @functools.cached_property
-    def _separating_marks(self) -> np.ndarray:
+    def _walks(self) -> OpenWalks:
         self._allow_only({"-->", "<->"}, "Unless it is a CPDAG, a graph that is asked for d-separation")
-        return self.marks
+        return OpenWalks(self.marks)
 
     def apply_meek_rules(self) -> "Graph":
         """Orients the undirected edges whose other direction would force a cycle or a new v-structure."""

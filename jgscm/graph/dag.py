@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from jgscm.graph.base import Graph, Nodes
-from jgscm.graph.marks import from_adjacency
+from jgscm.graph.marks import OpenWalks, from_adjacency
 from jgscm.graph.orientation import essential_graph, extension, extensions, find_cycle, meek_closure, topological_order
 
 
@@ -83,8 +83,8 @@ class CPDAG(Graph):
         self._member = member
 
     @functools.cached_property
-    def _separating_marks(self) -> np.ndarray:
-        return from_adjacency(self._member)
+    def _walks(self) -> OpenWalks:
+        return OpenWalks(from_adjacency(self._member))
 
     def member(self) -> DAG:
         """One DAG of the class."""

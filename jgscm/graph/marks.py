@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from jgscm.graph.pattern import masks_of, members
+
 
 class Mark(enum.IntEnum):
     NONE = 0
@@ -48,19 +50,22 @@ def reachable(adjacency: np.ndarray, starts: Iterable[int]) -> np.ndarray:
     return seen
 
 
-def connected_given(marks: np.ndarray, starts: Iterable[int], given: Iterable[int]) -> set[int]:
-    """The ends of the walks from `starts` whose colliders are all given, and whose other inner nodes are not."""
-    given = set(given)
+class OpenWalks:
+    """Walks whose colliders are all given, and whose other inner nodes are not. Sets of nodes are bit masks."""
 
-    def steps(node: int, allowed: np.ndarray) -> list[tuple[int, bool]]:
-        return [(other, marks[node, other] == Mark.ARROW) for other in np.flatnonzero(allowed).tolist()]
+    def __init__(self, marks: np.ndarray) -> None:
+        heads = marks == Mark.ARROW
+        self._around, self._pointed_at, self._pointing_in = map(masks_of, (marks != 0, heads, heads.T.copy()))
 
-    stack = [step for start in starts for step in steps(start, marks[start])]
-    seen = set(stack)
-    while stack:
-        node, by_head = stack.pop()
-        collides = (marks[:, node] == Mark.ARROW) & by_head
-        fresh = set(steps(node, collides if node in given else (marks[node] != 0) & ~collides)) - seen
-        seen |= fresh
-        stack.extend(fresh)
-    return {node for node, _ in seen}
+    def ends(self, starts: Iterable[int], given: Iterable[int]) -> int:
+        given, stack = set(given), [(start, self._around[start]) for start in starts]
+        by_head = by_tail = 0
+        while stack:
+            node, onward = stack.pop()
+            heads, tails = onward & self._pointed_at[node] & ~by_head, onward & ~self._pointed_at[node] & ~by_tail
+            by_head, by_tail = by_head | heads, by_tail | tails
+            for other in members(heads):
+                colliding = self._pointing_in[other]
+                stack.append((other, colliding if other in given else self._around[other] & ~colliding))
+            stack += [(other, self._around[other]) for other in members(tails) if other not in given]
+        return by_head | by_tail

@@ -73,10 +73,10 @@ def test_the_integer_program_equals_exact(seed):
     assert found.graph == exact.graph
 
 
-@pytest.mark.parametrize(("stage", "most"), [("branching", 10**6), ("subsets", 0)])
+@pytest.mark.parametrize(("stage", "most"), [("branching", 0), ("subsets", 20)])
 def test_each_later_stage_alone_reaches_the_optimum(stage, most, monkeypatch):
     """Without the relaxation and the local search, which usually find it first."""
-    monkeypatch.setattr(imset_program, "_MOST_FOR_BRANCHING", most)
+    monkeypatch.setattr(imset_program, "_QUICK_FOR_SUBSETS", most)
     monkeypatch.setattr(imset_program.Program, "_relax", lambda self: None)
     monkeypatch.setattr(imset_families.Families, "_relocate", lambda *_: False)
     for seed in range(4):

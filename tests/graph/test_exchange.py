@@ -57,6 +57,7 @@ def test_text_from_other_programs():
         "a,b\n0,1\n0,0\n",
         '\ufeff"a";"b"\r\n0,0;1,0\r\n0;0\r\n\r\n',
         ",a,b\nb,0,0\na,0,1",
+        "a ,b \n0,1\n0,0",
         "a\tb\n0\t1\n0\t0",
         "a,b,\n0,1.00e+00,\n0,0,",
     ],

@@ -8,7 +8,8 @@ import numpy as np
 from jgscm.discovery.independence.base import Group, Tests
 from jgscm.graph.base import Nodes
 from jgscm.graph.dag import DAG, as_dag
-from jgscm.graph.marks import connected_given
+from jgscm.graph.marks import OpenWalks
+from jgscm.graph.pattern import mask_of
 
 
 class DSeparation(Tests):
@@ -30,16 +31,16 @@ class DSeparation(Tests):
         self.settings = [(experiment, "soft") for experiment in experiments]
         self.counts = [np.inf] * len(experiments)
         marks, self._size = dag.augmented(experiments).marks, len(dag.nodes)
-        sources = range(self._size, len(marks))
-        self._connected = functools.cache(lambda start, given: connected_given(marks, [start], {*given, *sources}))
+        sources, walks = range(self._size, len(marks)), OpenWalks(marks)
+        self._connected = functools.cache(lambda start, given: walks.ends([start], {*given, *sources}))
 
     def __repr__(self) -> str:
         return f"DSeparation({len(self.names)} of {self._size} variables observed, {len(self.settings)} settings)"
 
     def independent(self, group: Group, queries: np.ndarray) -> np.ndarray:
         rows = self._observed[queries].tolist()
-        return np.array([b not in self._connected(a, frozenset(given)) for a, b, *given in rows], float)
+        return np.array([not self._connected(a, frozenset(given)) >> b & 1 for a, b, *given in rows], float)
 
     def invariant(self, first: Group, second: Group, queries: np.ndarray) -> np.ndarray:
-        sources, rows = {self._size + setting for setting in first + second}, self._observed[queries].tolist()
+        sources, rows = mask_of(first + second) << self._size, self._observed[queries].tolist()
         return np.array([not sources & self._connected(a, frozenset(given)) for a, *given in rows], float)
