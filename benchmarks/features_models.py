@@ -3,6 +3,7 @@
 Usage: python benchmarks/features_models.py [WORD...]
 """
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -32,6 +33,11 @@ def network(size):
         {f"{kind}{i}": generator.uniform(0.5, 2) for i in range(size // 5) for kind in "AECBD"},
         {f"k{j}": generator.uniform(0.5, 2) for j in range(len(reactions))},
     )
+
+
+def cascade(size):
+    links = list(itertools.pairwise(["u", *(f"x{i}" for i in range(size))]))
+    return jgscm.ODE(lambda v: {b: v[a] - v[b] for a, b in links}, {b: 0.0 for _, b in links}, {"u": 1.0})
 
 
 def scm(size, cyclic=False, noise=True):
@@ -100,8 +106,7 @@ def itself(size):
     return size
 
 
-V, SMALL = "variables", network(10)
-RANDOM = jgscm.vary(SMALL, 0.2)
+V, TINY, RANDOM = "variables", varied(5), varied(10)
 FEATURES = [
     ("build a network", itself, network, 50, V),
     ("build an SCM", itself, scm, 50, V),
@@ -112,14 +117,15 @@ FEATURES = [
     ("sample a varied network, 1,000 draws", varied, lambda m: jgscm.sample(m, 0, 1000), 20, V),
     ("sample an SCM, 10,000 draws", scm, lambda m: jgscm.sample(m, 0, 10_000), 20, V),
     ("solve a GSCM", gscm, jgscm.solve, 20, V),
-    ("solve an SCM with cycles", loops, jgscm.solve, 20, V),
+    ("solve an SCM with cycles", loops, jgscm.solve, 10, V),
     ("derive", network, lambda m: jgscm.derive(m).constraints, 50, V),
     ("explain a network", network, lambda m: str(jgscm.explain(m.do(A0=1.0))), 50, V),
+    ("explain a cascade", cascade, lambda m: str(jgscm.explain(m.do(x7=1.0))), 50, V),
     ("explain a GSCM", gscm, lambda m: str(jgscm.explain(m)), 20, V),
     ("marginalize half a network", network, lambda m: jgscm.marginalize(m, m.variables[::2]).constraints, 20, V),
     ("marginalize half an SCM", scm, lambda m: jgscm.marginalize(m, m.variables[::2]).constraints, 50, V),
     ("to_scm", gscm, reasoning.to_scm, 50, V),
-    ("scm_witness", network, reasoning.scm_witness, 10, V),
+    ("scm_witness, 3 targets", network, lambda m: reasoning.scm_witness(m, most_targets=3), 10, V),
     ("causal_ordering", network, jgscm.causal_ordering, 50, V),
     ("independences", scm, lambda m: jgscm.causal_ordering(m).independences(), 10, V),
     ("sigma_separated", loops, lambda m: reasoning.sigma_separated(m, "x1", "x2", "x3"), 50, V),
@@ -129,12 +135,20 @@ FEATURES = [
     ("dose_response", itself, lambda n: str(reasoning.dose_response(RANDOM, "A0", [1.0, 2.0], 0, n)), 10_000, "draws"),
     ("average_effect, 1,000 draws", scm, lambda m: str(jgscm.average_effect(m.do(x0=1), m, 0, 1000)), 10, V),
     ("counterfactual of an SCM", scm, counterfactual, 5, V),
-    ("counterfactual of a network", itself, lambda n: counterfactual(varied(5), n), 300, "draws"),
+    ("counterfactual of a network", itself, lambda n: counterfactual(TINY, n), 300, "draws"),
+    ("log_prob of an SCM", sampled, lambda p: p[0].log_prob(p[1]), 20, V),
     ("fit a network", measured, fit, 10, V),
     ("fit, a dose for each row", lambda rows: measured(10, rows), fit, 1000, "rows"),
-    ("fit with optax", lambda rows: measured(10, rows), lambda p: fit(p, method=optax.adam(0.05), starts=1), 20, "rows"),
+    (
+        "fit with optax",
+        lambda rows: measured(10, rows),
+        lambda p: fit(p, method=optax.adam(0.05), starts=1),
+        20,
+        "rows",
+    ),
     ("fit with unseen values", cells, fit, 100, "rows"),
     ("fit an SCM", sampled, fit, 3, V),
+    ("fit an SCM with a hidden variable", sampled, lambda p: fit((p[0], p[1].drop(columns="x2"))), 3, V),
     ("fit and find what is not identified", measured, lambda p: fit(p[:2], starts=1), 5, V),
     ("sensitivities", network, jgscm.sensitivities, 20, V),
     ("sobol_indices, 1,000 draws", varied, lambda m: jgscm.sobol_indices(m, 0, 1000), 5, V),

@@ -1,4 +1,4 @@
-"""The likelihood of complete rows of an SCM whose equations can be solved for their normal noise terms.
+"""The likelihood of those equations of an SCM that can be solved for their normal noise terms.
 
 An equation gives a standard normal z, and adds z²/2 − log |dz/dx| to the loss. By Stein's identity the Fisher
 information is the sum of the outer products of the gradients of z and of log |dz/dx|. Nothing is integrated, and each
@@ -7,9 +7,10 @@ equation is differentiated only in its own few parameters, so the work grows in 
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections import ChainMap
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,34 +25,63 @@ from jgscm.fitting.measured import BLOCK_ELEMENTS
 from jgscm.fitting.objective import Local, Objective, gram, total
 from jgscm.fitting.space import Space
 from jgscm.fitting.unknowns import Unknowns
-from jgscm.model.base import Model
 from jgscm.model.density import Density, NoDensityError
 from jgscm.model.inputs import inputs_of
+from jgscm.model.names import element_names
 from jgscm.model.scm import SCM
 from jgscm.model.values import is_random
 
 
-def direct_objective(model: Model, experiments: list[Experiment], unknowns: Unknowns, space: Space) -> Objective | None:
-    """The negative log-likelihood, or None if the model or the data is not of this kind."""
-    if not isinstance(model, SCM) or not all(_is_complete(model, experiment) for experiment in experiments):
-        return None
+class Split(NamedTuple):
+    """The negative log-likelihood is `direct` plus that of `rest`, in which the variables of `direct` are given."""
+
+    direct: Objective
+    rest: list[Experiment]
+
+
+def split_off(model: SCM, experiments: list[Experiment], unknowns: Unknowns, space: Space) -> Split | None:
+    """Takes the equations all of whose variables are measured. It is None if the model is not of this kind."""
+    terms, rest, exogenous = [], [], model.exogenous
     try:
-        terms = [_Direct(model, experiment, unknowns, space) for experiment in experiments]
-        is_possible = np.isfinite(total(term(space.start[None]) for term in terms).loss[0])
+        for experiment in experiments:
+            density, is_whole = Density(model, experiment.given), ~np.isnan(experiment.measured).any(axis=1)
+            if density.cycles or not all(is_from_normal(exogenous[noise]) for noise in density.noises.values()):
+                return None
+            for part in (experiment[rows] for rows in (is_whole, ~is_whole) if rows.any()):
+                seen = _seen(model, part)
+                known = {*seen, *part.given, *(name for name, x in inputs_of(model).items() if not is_random(x))}
+                names = [name for name in seen if known >= set(density.reads[name]) - {density.noises[name]}]
+                terms += [_Direct(model, part, seen, names, unknowns, space)] if names else []
+                rest += filter(len, [_given(model, part, {name: seen[name] for name in names})])
+        if not terms or not np.isfinite(total(term(space.start[None]) for term in terms).loss[0]):
+            return None
     except NoDensityError:
         return None
-    return (lambda points: total(term(points) for term in terms)) if is_possible else None
+    return Split(lambda points: total(term(points) for term in terms), rest)
 
 
-def _is_complete(model: SCM, experiment: Experiment) -> bool:
-    doses, domains = model.interventions, model.signature.domains
-    numbered = {*experiment.given, *(name for name, dose in doses.items() if not is_random(dose))}
-    names = [name for name in model.variables if name not in numbered]
-    if list(experiment.columns) != elements.all_labels(model, names):
-        return False
-    return all(
-        domains[name].contains(x).all() for name, x in elements.unflattened(model, names, experiment.measured).items()
+def _seen(model: SCM, experiment: Experiment) -> dict[str, np.ndarray]:
+    """The variables that are measured in every row and element, within their domains, each as a matrix."""
+    places, seen = {label: at for at, label in enumerate(experiment.columns)}, {}
+    for name, domain in model.signature.variables:
+        own = [places.get(label, -1) for label in element_names(name, domain.shape)]
+        if -1 not in own and domain.contains(values := experiment.measured[:, own]).all():
+            seen[name] = values
+    return seen
+
+
+def _given(model: SCM, experiment: Experiment, values: dict[str, np.ndarray]) -> Experiment:
+    """The experiment with these variables held at their measurements, without the rows that then say nothing."""
+    taken = set(elements.all_labels(model, values))
+    is_left = [label not in taken for label in experiment.columns] & ~np.isnan(experiment.measured).all(axis=0)
+    left = Experiment(
+        (*experiment.given, *values),
+        np.concatenate([experiment.inputs, *values.values()], axis=1),
+        tuple(itertools.compress(experiment.columns, is_left)),
+        experiment.measured[:, is_left],
+        experiment.origins,
     )
+    return left[~np.isnan(left.measured).all(axis=1)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,44 +89,49 @@ class _Row:
     """A `RowFunction` for each z, then each log |dz/dx|. Moving entry k shifts each equation's k-th parameter."""
 
     given: tuple[str, ...]
+    seen: tuple[str, ...]
     count: int
     equations: tuple[tuple[str, Unknowns, tuple[int, ...]], ...]
 
     def __call__(self, model: SCM, moving: jax.Array, fixed: jax.Array) -> tuple[jax.Array, jax.Array]:
         density, inputs, domains = Density(model, self.given), inputs_of(model), model.signature.domains
-        row = elements.unflattened(model, [*self.given, *density.noises], fixed[self.count :])
+        row = elements.unflattened(model, [*self.given, *self.seen], fixed[self.count :])
         numbers = {name: jnp.broadcast_to(x, domains[name].shape) for name, x in inputs.items() if not is_random(x)}
         found = []
         for name, unknowns, places in self.equations:
             values = [fixed[place] + moving[slot] for slot, place in enumerate(places)]
             own, noise = unknowns.assignments(inputs, jnp.array(values)), density.noises[name]
             through = functools.partial(from_normal, own.get(noise, inputs[noise]), name=noise)
-            found.append(density.noise(model, name, ChainMap(row, own, numbers), through))
+            found.append(density.noise(name, ChainMap(row, own, numbers), through))
         flat = [array.ravel() for part in zip(*found, strict=True) for array in part]
         return jnp.concatenate(flat), jnp.array(Status.SOLVED.value)
 
 
 class _Direct:
-    def __init__(self, model: SCM, experiment: Experiment, unknowns: Unknowns, space: Space) -> None:
-        density, exogenous = Density(model, experiment.given), model.exogenous
-        if density.cycles or not all(is_from_normal(exogenous[noise]) for noise in density.noises.values()):
-            raise NoDensityError("it has cycles, or noise that is not normal")
-        spans = unknowns.spans
+    def __init__(
+        self,
+        model: SCM,
+        experiment: Experiment,
+        seen: dict[str, np.ndarray],
+        names: list[str],
+        unknowns: Unknowns,
+        space: Space,
+    ) -> None:
+        density, spans = Density(model, experiment.given), unknowns.spans
         owned: dict[str, list[Any]] = {}
         for member in unknowns.members:
             owned.setdefault(member.owners[0], []).append(member)
         equations = []
-        for name, reads in density.reads.items():
-            members = tuple(m for read in reads if read not in experiment.given for m in owned.get(read, ()))
+        for name in names:
+            reads = (read for read in density.reads[name] if read not in experiment.given)
+            members = tuple(m for read in reads for m in owned.get(read, ()))
             equations.append((name, Unknowns(members), tuple(at for m in members for at in spans[m])))
         slots = max(len(own) for *_, own in equations)
         # The coordinate that each slot of each output stands for. One past the last takes those that are unused.
         padded = [[*own, *[len(space)] * (slots - len(own))] for *_, own in equations]
-        self._places = np.repeat(
-            np.array(padded, int), [math.prod(model.shape(name)) for name in density.reads], axis=0
-        )
-        self._space, self._rows = space, np.concatenate([experiment.inputs, experiment.measured], axis=1)
-        row = _Row(experiment.given, len(space), tuple(equations))
+        self._places = np.repeat(np.array(padded, int), [math.prod(model.shape(name)) for name in names], axis=0)
+        self._space, self._rows = space, np.concatenate([experiment.inputs, *seen.values()], axis=1)
+        row = _Row(experiment.given, tuple(seen), len(space), tuple(equations))
         self._kernel = Kernel(row, model, slots, 2 * len(self._places), 1)
 
     def __call__(self, points: np.ndarray) -> Local:

@@ -62,17 +62,21 @@ def _estimate(
     with on_host():
         unknowns, parameters = choose(model, free, always_given, bounds, log_scale)
         searching = functools.partial(Search, method=method, key=key, max_steps=max_steps, progress=progress)
-        objective, space = None, Space(parameters)
+        likelihood = functools.partial(
+            Likelihood, model, unknowns=unknowns, parameters=parameters, noise=noise, options=options
+        )
+        split, space = None, Space(parameters)
         if noise is None and isinstance(model, SCM) and any(map(is_random, model.exogenous.values())):
-            from jgscm.fitting.direct import direct_objective
+            from jgscm.fitting.direct import split_off
 
-            objective = direct_objective(model, experiments, unknowns, space)
-        if objective is None:
-            found = _by_solving(
-                Likelihood(model, experiments, unknowns, parameters, noise, options), unknowns, searching, starts, nodes
-            )
+            split = split_off(model, experiments, unknowns, space)
+        if split and not split.rest:
+            found = _directly(split.direct, space, experiments, searching, starts)
         else:
-            found = _directly(objective, space, experiments, searching, starts)
+            rest = split and likelihood(split.rest, direct=split.direct)
+            found = _by_solving(
+                rest if rest and rest.is_exact else likelihood(experiments), unknowns, searching, starts, nodes
+            )
         fitted = model.with_exogenous(unknowns.assignments(model.exogenous, found.values))
     return EquilibriumFit(
         model=fitted,
@@ -81,7 +85,7 @@ def _estimate(
         rows=sum(map(len, experiments)),
         dimension=len(found.inference.rows) - _count_means(model, unknowns),
         estimates=_by_name(model, unknowns, found.values),
-        noise=found.noise,
+        noise={label: found.noise.get(label, 0.0) for experiment in experiments for label in experiment.columns},
         start_log_likelihoods=-found.losses,
         _inference=found.inference,
     )
@@ -108,8 +112,7 @@ def _directly(
     search = searching(space, size, starts=starts)
     points, losses = search.descend(objective, search.starts(objective, space.box), space.box, 1e-9)
     inference = infer(objective, space, points[0], np.zeros(len(space), bool))
-    exact = {label: 0.0 for experiment in experiments for label in experiment.columns}
-    return _Found(space.values(points[0]), inference, exact, losses)
+    return _Found(space.values(points[0]), inference, {}, losses)
 
 
 def _by_solving(

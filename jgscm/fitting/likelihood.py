@@ -8,7 +8,7 @@ from jgscm.fitting.experiments import Experiment
 from jgscm.fitting.marginal import Marginal, Nodes
 from jgscm.fitting.measured import Measured, Replicates
 from jgscm.fitting.noise import Noise, Noises, NormalNoise
-from jgscm.fitting.objective import Objective, total
+from jgscm.fitting.objective import Local, Objective, total
 from jgscm.fitting.probing import probe
 from jgscm.fitting.response import Response
 from jgscm.fitting.space import Parameter, Space
@@ -19,8 +19,10 @@ _PROBES = 3
 
 
 class Likelihood:
-    """
+    """`direct` is a further term, in the model's parameters alone.
+
     Attributes:
+        is_exact: Whether the unseen values account for all that is measured.
         space: The model's parameters, then the noise's.
         has_unseen: Whether any measurement depends on an unseen random value.
         work: The rows that one evaluation solves, not counting iterations and nodes.
@@ -34,7 +36,9 @@ class Likelihood:
         parameters: list[Parameter],
         noise: Noise | None,
         options: Options,
+        direct: Objective | None = None,
     ) -> None:
+        self._direct = direct
         own, self._count = Space(parameters), len(parameters)
         responses = [Response(model, unknowns, e.given, e.columns, options) for e in experiments]
         # A parameter that starts at zero can hide a dependence.
@@ -43,8 +47,8 @@ class Likelihood:
         )
         found = [probe(r, e, own.values(points), _PROBES) for r, e in zip(responses, experiments, strict=True)]
         self.has_unseen = any(len(dependence.active) for dependence in found)
-        is_exact = all(d.is_full and _is_unbounded(r, d.active) for r, d in zip(responses, found, strict=True))
-        default, floor = NormalNoise(0.0 if is_exact else None), 1e-5 if self.has_unseen else 1e-7
+        self.is_exact = all(d.is_full and _is_unbounded(r, d.active) for r, d in zip(responses, found, strict=True))
+        default, floor = NormalNoise(0.0 if self.is_exact else None), 1e-5 if self.has_unseen else 1e-7
         self.noises = Noises(model, experiments, noise, default, len(parameters), floor)
         self.space = Space([*parameters, *self.noises.parameters])
         self.is_noise = np.arange(len(self.space)) >= len(parameters)
@@ -61,7 +65,7 @@ class Likelihood:
 
     def objective(self, most_rows: int | None = None, nodes: int = 1) -> Objective:
         """The negative log-likelihood, of at most `most_rows` of each experiment that has unseen values."""
-        terms: list[Objective] = [*self._replicates]
+        terms: list[Objective] = [*self._replicates, *([self._padded] if self._direct else [])]
         generator = np.random.default_rng(0)
         for part in self._varying:
             rows = np.sort(generator.permutation(len(part.experiment))[:most_rows])
@@ -69,6 +73,12 @@ class Likelihood:
                 Marginal(part, rows, Nodes.of(len(rows), len(part.active), nodes, generator) if nodes > 1 else None)
             )
         return lambda points: total(term(points) for term in terms)
+
+    def _padded(self, points: np.ndarray) -> Local:
+        assert self._direct
+        loss, gradient, curvature = self._direct(points[:, : self._count])
+        more = 0, len(self.space) - self._count
+        return Local(loss, np.pad(gradient, [(0, 0), more]), np.pad(curvature, [(0, 0), more, more]))
 
     def check_smooth(self, point: np.ndarray) -> None:
         values = np.tile(self.space.values(point)[: self._count], (_PROBES, 1))

@@ -81,6 +81,10 @@ class Signature:
             raise ValueError(f"{action} {name!r}: it is the display name of {listing(sharers)}. Use one of these ids.")
         raise ValueError(unknown_name(action, name, kind, known))
 
+    def shape(self, variable: str) -> Shape:
+        domains = self.variable_domains
+        return domains[self.resolve(variable, domains, "There is no shape for", "variables")].shape
+
     def read(self, name: str, variable: Callable[[str], Any], exogenous: Callable[[str], Any]) -> Any:
         """What a function gets for `name`. This is no method of the model, since Equinox flattens it to bind one."""
         name = self.aliases.get(name, name)
@@ -151,10 +155,10 @@ class Model(eqx.Module):
         """Display names by id."""
         return dict(self.signature.labels)
 
-    def shape(self, variable: str) -> Shape:
-        signature = self.signature
-        domains = signature.variable_domains
-        return domains[signature.resolve(variable, domains, "There is no shape for", "variables")].shape
+    @property
+    def shape(self) -> Callable[[str], Shape]:
+        """`.shape(name)` is that of a variable. It is no method, since Equinox flattens the model to bind one."""
+        return self.signature.shape
 
     @abc.abstractmethod
     def expressions(self, values: Arrays, exogenous: Arrays) -> list[Any]:

@@ -8,7 +8,7 @@ import contextlib
 import functools
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.core
@@ -20,10 +20,8 @@ from jgscm.model.base import Arrays
 from jgscm.model.inputs import batches_of, inputs_of
 from jgscm.model.inversion import NotInvertible, inverted, is_affine
 from jgscm.model.names import element_names, listing
+from jgscm.model.scm import SCM, right_side
 from jgscm.model.values import Coordinate, is_random, is_traced, law_of, namespace, owners_of
-
-if TYPE_CHECKING:
-    from jgscm.model.scm import SCM
 
 
 class NoDensityError(ValueError):
@@ -43,7 +41,7 @@ class Density:
         cycles: The sets of them that lie on a cycle together.
     """
 
-    def __init__(self, scm: "SCM", given: Collection[str]) -> None:
+    def __init__(self, scm: SCM, given: Collection[str]) -> None:
         signature, inputs, exogenous = scm.signature, inputs_of(scm), scm.exogenous
         unseen = {name for name, value in exogenous.items() if is_random(value) and name not in given}
         for name in (name for name in given if name in exogenous and unseen & {*owners_of(name, inputs[name])}):
@@ -66,32 +64,33 @@ class Density:
             if signature.domains[noise].shape != signature.domains[name].shape:
                 raise NoDensityError(f"{name!r} and its noise {noise!r} differ in shape")
             self.noises[name] = noise
+        self._signature, self._functions = signature, dict(zip(scm.variables, scm.functions, strict=True))
         self.cycles = [] if scm.order else _cycles(self.reads)
 
     def noise(
-        self, scm: "SCM", name: str, known: Arrays, through: Callable[[jax.Array], jax.Array] = lambda u: u
+        self, name: str, known: Arrays, through: Callable[[jax.Array], jax.Array] = lambda u: u
     ) -> tuple[jax.Array, jax.Array]:
         """For one row, the u that gives the variable its value if the noise is `through(u)`, and log |du/dx|."""
         noise = self.noises[name]
 
-        def right_side(u: jax.Array) -> jax.Array:
-            return scm.equation(name, ChainMap({noise: through(u)}, known))  # pyright: ignore[reportArgumentType]
+        def equation(u: jax.Array) -> jax.Array:
+            return right_side(self._signature, name, self._functions[name], ChainMap({noise: through(u)}, known))  # pyright: ignore
 
         try:
-            return inverted(right_side, known[name])
+            return inverted(equation, known[name])
         except NotInvertible as error:
             raise NoDensityError(
                 f"the equation of {name!r} cannot be solved for {noise!r}, because of {error}"
             ) from None
 
-    def log_volume(self, scm: "SCM", cycle: list[str], known: Arrays) -> jax.Array:
+    def log_volume(self, cycle: list[str], known: Arrays) -> jax.Array:
         """log |det du/dx| on a cycle."""
         ends = np.cumsum([known[name].size for name in cycle])[:-1]
 
         def noises(flat: jax.Array) -> jax.Array:
             parts = zip(cycle, (flat[a:b] for a, b in zip([0, *ends], [*ends, None], strict=True)), strict=True)
             moved = {**known, **{name: part.reshape(known[name].shape) for name, part in parts}}
-            return jnp.concatenate([self.noise(scm, name, moved)[0].ravel() for name in cycle])
+            return jnp.concatenate([self.noise(name, moved)[0].ravel() for name in cycle])
 
         flat = jnp.concatenate([known[name].ravel() for name in cycle])
         if not is_affine(noises, flat):
@@ -99,7 +98,7 @@ class Density:
         return jnp.linalg.slogdet(jax.jacfwd(noises)(flat))[1]
 
 
-def log_prob(scm: "SCM", data: Any) -> jax.Array:
+def log_prob(scm: SCM, data: Any) -> jax.Array:
     """Serves `SCM.log_prob`."""
     for name, batch in batches_of(scm).items():
         raise ValueError(f"`log_prob` takes one model, but {name!r} has a batch of shape {batch}. Use jax.vmap.")
@@ -114,7 +113,7 @@ def log_prob(scm: "SCM", data: Any) -> jax.Array:
         return jnp.concatenate(parts).astype(dtype)
 
 
-def _columns(scm: "SCM", setting: Setting) -> tuple[dict[str, Any], frozenset[str]]:
+def _columns(scm: SCM, setting: Setting) -> tuple[dict[str, Any], frozenset[str]]:
     """The values of each row by name, and the names among them that are taken as given."""
     signature, table = scm.signature, setting.table
     if setting.targets is None:
@@ -138,8 +137,7 @@ def _columns(scm: "SCM", setting: Setting) -> tuple[dict[str, Any], frozenset[st
     return columns, frozenset(given)
 
 
-@functools.partial(jax.jit, static_argnames="given")
-def _log_prob(scm: "SCM", columns: dict[str, Any], given: frozenset[str]) -> jax.Array:
+def _log_prob(scm: SCM, columns: dict[str, Any], given: frozenset[str]) -> jax.Array:
     density, inputs, domains = Density(scm, given), inputs_of(scm), scm.signature.domains
     numbers = {name: jnp.broadcast_to(x, domains[name].shape) for name, x in inputs.items() if not is_random(x)}
     doses = [name for name, dose in scm._doses.items() if is_random(dose) and name not in given]
@@ -149,16 +147,17 @@ def _log_prob(scm: "SCM", columns: dict[str, Any], given: frozenset[str]) -> jax
         known = numbers | row
         total, possible, drawn = jnp.zeros(()), jnp.array(True), {name: row[name] for name in doses}
         for name, noise in density.noises.items():
-            drawn[noise], log_slope = density.noise(scm, name, known)
+            drawn[noise], log_slope = density.noise(name, known)
             total += 0.0 if name in cyclic else log_slope.sum()
             possible &= jnp.all(domains[name].contains(row[name]) & jnp.isfinite(drawn[noise]))
-        total += sum(density.log_volume(scm, cycle, known) for cycle in density.cycles)
+        total += sum(density.log_volume(cycle, known) for cycle in density.cycles)
         for law, value in _with_laws(drawn, inputs):
             possible &= jnp.all(law.support(value))
             total += law.log_prob(value).sum()
         return jnp.where(possible, total, -jnp.inf)
 
-    values = jax.vmap(of_row)(columns)
+    # Not compiled: that would take longer than many calls do, and a caller can add it.
+    values = jax.vmap(of_row)({name: jnp.asarray(column, float) for name, column in columns.items()})
     is_missing = functools.reduce(jnp.logical_or, (jnp.isnan(x).reshape(len(x), -1).any(1) for x in columns.values()))
     return jnp.where(is_missing, jnp.nan, values)
 

@@ -94,12 +94,6 @@ class SCM(Model):
             if name not in doses
         }
 
-    def equation(self, name: str, known: Arrays) -> jax.Array:
-        """The right side of one variable's equation. `known` holds the variables and exogenous values that it reads."""
-        signature = self.signature
-        draw = Draw(lambda read: signature.read(read, known.__getitem__, known.__getitem__))
-        return _value(self.functions[self.variables.index(name)], draw, name, signature.variable_domains[name].shape)
-
     def log_prob(self, data: Any) -> jax.Array:
         """The log density of each row, setting after setting.
 
@@ -151,8 +145,10 @@ class _Residual(eqx.Module):
         return _value(self.function, draw, self.name, jnp.shape(draw[self.name])) - draw[self.name]
 
 
-class _Missing(BaseException):
-    """Stops an equation that reads a variable whose shape is not known yet."""
+def right_side(signature: Signature, name: str, function: Function, known: Arrays) -> jax.Array:
+    """That of one variable's equation. `known` holds the variables and exogenous values that it reads."""
+    draw = Draw(lambda read: signature.read(read, known.__getitem__, known.__getitem__))
+    return _value(function, draw, name, signature.variable_domains[name].shape)
 
 
 def _role(name: str) -> str:
@@ -177,31 +173,44 @@ def _inspected(signature: Signature, functions: Mapping[str, Function]) -> tuple
     """Each variable's shape and the names that its equation reads, from one abstract run."""
     shapes = {name: domain.shape for name, domain in signature.variables if domain.shape}
     reads: dict[str, tuple[str, ...]] = {}
-    pending: dict[str, dict[str, None]] = {}
+    begun: set[str] = set()
 
-    def variable(name: str) -> jax.Array:
-        if name not in shapes and name not in pending:
-            pending[name] = {}
-            raise _Missing
-        return jnp.zeros(shapes.setdefault(name, ()))
+    def inspect(name: str) -> list[str]:
+        """Returns the variables that must go first. Each was taken for a number, so that one run finds them all."""
+        own, missing = {}, []
 
-    def read(name: str) -> jax.Array:
-        pending[next(reversed(pending))][name] = None
-        return signature.read(name, variable, lambda name: jnp.zeros(signature.exogenous_domains[name].shape))
+        def variable(other: str) -> jax.Array:
+            if other in shapes or other in begun:
+                return jnp.zeros(shapes.setdefault(other, ()))
+            missing.append(other)
+            return jnp.zeros(())
 
-    def run(first: str) -> None:
-        pending[first] = {}
-        while pending:
-            name = next(reversed(pending))
-            try:
-                shape = _value(functions[name], Draw(read), name).shape
-            except _Missing:
-                continue
+        def read(other: str) -> jax.Array:
+            own[other] = None
+            return signature.read(other, variable, lambda id_: jnp.zeros(signature.exogenous_domains[id_].shape))
+
+        begun.add(name)
+        try:
+            shape = _value(functions[name], Draw(read), name).shape
+        except Exception:
+            if not missing:
+                raise
+            return missing
+        if not missing:
             if shapes.setdefault(name, shape) != shape:
                 _value(functions[name], Draw(read), name, shapes[name])
-            reads[name] = tuple(pending.pop(name))
+            reads[name] = tuple(own)
+        return missing
 
-    jax.eval_shape(lambda: [run(name) for name in functions if name not in reads])
+    def run() -> None:
+        stack = list(functions)[::-1]
+        while stack:
+            if stack[-1] in reads:
+                stack.pop()
+            else:
+                stack += inspect(stack[-1])[::-1]
+
+    jax.eval_shape(run)
     return shapes, reads
 
 

@@ -48,22 +48,11 @@ class Abduction:
         )
         self._sharp = np.flatnonzero(self._noise == 0)
 
-        def solved(vectors: jax.Array) -> jax.Array:
-            values = solve(model, self._latent.named(vectors), outputs=list(observed)).values
-            rows = (
-                jnp.broadcast_to(values[name], (_CHUNK, *model.shape(name))).reshape(_CHUNK, -1) for name in observed
-            )
-            return jnp.concatenate(list(rows), axis=1)
-
-        def linearised(vectors: jax.Array) -> tuple[jax.Array, jax.Array]:
-            # The draws are independent, so one pass for each observation gives every draw's slopes.
-            values, pull = jax.vjp(solved, vectors)
-            units = jnp.broadcast_to(np.eye(len(self._observed))[self._sharp, None], (len(self._sharp), *values.shape))
-            slopes = jax.vmap(pull)(units)[0] if len(units) else jnp.zeros((0, *vectors.shape))
-            return values, jnp.moveaxis(slopes, 0, 1)
-
-        self._linearised = jax.jit(linearised)
-        self._densities = jax.jit(lambda vectors: [self._latent.log_densities(vectors)])
+        # Compiling takes most of a call, and one model is often asked about many observations.
+        key, memo = ("abduction", tuple(observed), tuple(self._sharp)), model.signature.memo
+        if key not in memo or not is_same(memo[key][0], model):
+            memo[key] = model, *_compiled(model, self._latent, list(observed), self._sharp)
+        _, self._linearised, self._densities = memo[key]
 
     def batches(self, key: jax.Array, n: int) -> Iterator[Posterior]:
         """Weighted draws, from `n` new draws of the prior each time. The weights are on one scale."""
@@ -165,6 +154,29 @@ class Abduction:
             log_weights -= 0.5 * np.sum(np.where(self._noise > 0, misses * self._units / self._noise, 0.0) ** 2, axis=1)
         found &= np.isfinite(log_weights)
         return vectors[found], log_weights[found]
+
+
+def is_same(a: Any, b: Any) -> bool:
+    (first, tree), (second, other) = jax.tree.flatten(a), jax.tree.flatten(b)
+    return tree == other and all(map(np.array_equal, first, second))
+
+
+def _compiled(model: Model, latent: Latent, names: list[str], sharp: np.ndarray) -> tuple[Any, Any]:
+    """For a chunk of vectors: the observed variables with the slopes of the `sharp` ones, and the log densities."""
+
+    def solved(vectors: jax.Array) -> jax.Array:
+        values = solve(model, latent.named(vectors), outputs=names).values
+        rows = [jnp.broadcast_to(values[name], (_CHUNK, *model.shape(name))).reshape(_CHUNK, -1) for name in names]
+        return jnp.concatenate(rows, axis=1)
+
+    def linearised(vectors: jax.Array) -> tuple[jax.Array, jax.Array]:
+        # The draws are independent, so one pass for each observation gives every draw's slopes.
+        values, pull = jax.vjp(solved, vectors)
+        units = jnp.broadcast_to(np.eye(values.shape[1])[sharp, None], (len(sharp), *values.shape))
+        slopes = jax.vmap(pull)(units)[0] if len(units) else jnp.zeros((0, *vectors.shape))
+        return values, jnp.moveaxis(slopes, 0, 1)
+
+    return jax.jit(linearised), jax.jit(lambda vectors: [latent.log_densities(vectors)])
 
 
 def _least_squares(matrices: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ either there is no equilibrium, or every trajectory converges to one.
 """
 
 import collections
+import graphlib
 import itertools
 import random
 from collections.abc import Iterator, Mapping
@@ -22,7 +23,7 @@ from jgscm.reasoning.symbols import Symbols, evaluated, support
 from jgscm.structure.presolve import presolve
 
 _MOST_REDUCTIONS = 16
-_MOST_VARIABLES = 60
+_MOST_VARIABLES = 60  # beyond which only a cascade is tried, whose proof and closed form grow no faster than it does
 
 Matrix = dict[Node, dict[Node, Node]]
 
@@ -106,8 +107,19 @@ def converges(flow: Flow, given: Mapping[str, int]) -> bool:
     """Whether it is proved that the trajectory converges if there is an equilibrium, and that these are connected."""
     key = "converges", tuple(sorted(given.items()))
     if key not in flow.memo:
-        flow.memo[key] = len(flow.rates) <= _MOST_VARIABLES and _never_widens(flow, signs_along(flow, given))
+        is_tried = len(flow.rates) <= _MOST_VARIABLES or _is_cascade(flow)
+        flow.memo[key] = is_tried and _never_widens(flow, signs_along(flow, given))
     return flow.memo[key]
+
+
+def _is_cascade(flow: Flow) -> bool:
+    """Whether no variable feeds back on those that it reads."""
+    reads = {x: flow.symbols.within(rate.support & flow.moving & ~x.support) for x, rate in flow.rates.items()}
+    try:
+        graphlib.TopologicalSorter(reads).prepare()
+    except graphlib.CycleError:
+        return False
+    return True
 
 
 def _never_widens(flow: Flow, sign: Signs) -> bool:
@@ -120,14 +132,15 @@ def _never_widens(flow: Flow, sign: Signs) -> bool:
 
 def _without_followers(flow: Flow, slopes: Matrix, sign: Signs) -> Matrix:
     """Leaves out each variable that feeds no other and relaxes at a fixed rate: it converges if the others do."""
-    slopes = dict(slopes)
-    while True:
-        read = {y for x, row in slopes.items() for y in row if y is not x}
-        own = {x: row[x] for x, row in slopes.items() if x in row and x not in read}
-        followers = [x for x, slope in own.items() if not slope.support & flow.moving and sign(slope) == NEGATIVE]
-        if not followers:
-            return slopes
-        slopes = {x: row for x, row in slopes.items() if x not in followers}
+    slopes, readers = dict(slopes), collections.Counter(y for x, row in slopes.items() for y in row if y is not x)
+    unread = [x for x in slopes if not readers[x]]
+    while unread:
+        x = unread.pop()
+        if (own := slopes.get(x, {}).get(x)) and not own.support & flow.moving and sign(own) == NEGATIVE:
+            causes = [y for y in slopes.pop(x) if y is not x]
+            readers.subtract(causes)
+            unread += [y for y in causes if not readers[y]]
+    return slopes
 
 
 def _is_dominant(slopes: Matrix, sign: Signs) -> bool:

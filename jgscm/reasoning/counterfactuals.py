@@ -16,7 +16,7 @@ from jgscm.model.domain import nonnegative, real
 from jgscm.model.inputs import as_model, batch_of, check_concrete
 from jgscm.model.names import listing
 from jgscm.model.values import checked_value, checked_whole, is_random
-from jgscm.reasoning.abduction import Abduction
+from jgscm.reasoning.abduction import Abduction, is_same
 
 _MOST_BATCHES = 30
 _LEAST_BATCH = 256
@@ -99,7 +99,7 @@ def counterfactual(
     order, marks = generator.permutation(len(weights)), (np.arange(n) + generator.uniform()) / n
     picked = order[np.searchsorted(np.cumsum(weights[order]), marks).clip(max=len(weights) - 1)]
     before, after = model.exogenous, changed.exogenous
-    for name in (name for name, x in after.items() if is_random(x) and not _is_same(x, before.get(name))):
+    for name in (name for name, x in after.items() if is_random(x) and not is_same(x, before.get(name))):
         raise ValueError(f"The intervention gives {name!r} a new distribution, to which no observation can be tied.")
     # A parameter that the intervention sets keeps its new value.
     kept = {name: x[picked] for name, x in values.items() if is_random(after[name])}
@@ -141,11 +141,6 @@ def _posterior(abduction: Abduction, key: jax.Array, n: int) -> tuple[dict[str, 
             "or allow for measurement errors with `noise` or `tolerance`."
         )
     return {name: np.concatenate([batch.values[name] for batch in batches]) for name in batches[0].values}, weights
-
-
-def _is_same(a: Any, b: Any) -> bool:
-    (first, tree), (second, other) = jax.tree.flatten(a), jax.tree.flatten(b)
-    return tree == other and all(map(np.array_equal, first, second))
 
 
 def _is_constant(draws: np.ndarray) -> bool:

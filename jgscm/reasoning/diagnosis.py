@@ -56,7 +56,10 @@ class Outcome:
 def diagnose(model: GSCM, active: tuple[str, ...], shown: Mapping[str, str]) -> Outcome:
     """The outcome of one concrete draw. `active` names its algebraic constraints, and `shown` gives display names."""
     source = model.source if isinstance(model, Marginal) else model
-    solution = solve(source.ode if isinstance(source, Derived) else model)
+    # A closed form compiles much faster than an integration, but only the dynamics tell why there is no limit.
+    solution = solve(source) if isinstance(source, Derived) and source.is_proved() else None
+    if solution is None or not solution.ok:
+        solution = solve(source.ode if isinstance(source, Derived) else model)
     status, found = Status(int(solution.status)), solution.values
     values = {name: np.asarray(found[name])[()] for name in model.variables}
     missing = tuple(name for name, value in solution.values.items() if np.isnan(value).any())

@@ -50,3 +50,13 @@ def test_sobol_indices_group_a_joint_law_and_do_not_hide_missing_values():
     assert_allclose(jgscm.sobol_indices(model, 1, 20_000, fill=0.0).total, [[0, 1]], atol=0.03)
     with pytest.raises(ValueError, match="need random inputs"):
         jgscm.sobol_indices(enzyme.ode)
+
+
+def test_many_scattered_inputs_and_a_marginal_model():
+    """Y is the sum of i · kᵢ², and the inputs that are asked for lie apart in the solver's row."""
+    values = {f"k{i}": 1.0 + i for i in range(24)}
+    model = SCM({"X": lambda v: sum(i * v[f"k{i}"] ** 2 for i in range(24)), "Y": lambda v: v.X}, values)
+    chosen = list(range(23, 0, -2))
+    for asked in (model, jgscm.marginalize(model, "X")):
+        table = jgscm.sensitivities(asked, [f"k{i}" for i in chosen], ["Y"])
+        assert_allclose(table.loc["Y"], [2 * i * (1 + i) for i in chosen], rtol=1e-12)

@@ -70,6 +70,24 @@ def test_missing_cells_are_integrated_out():
     assert_allclose(list(found.standard_errors.values()), errors, rtol=0.02)
 
 
+def test_a_hidden_variable_between_measured_ones():
+    equations = {
+        "X": lambda v: v.U,
+        "H": lambda v: v.a * v.X + v.V,
+        "Y": lambda v: v.H + v.W,
+        "Z": lambda v: v.a * v.Y + v.T,
+    }
+    model = SCM(equations, {"a": 1.0} | dict.fromkeys("UVWT", dist.Normal()))
+    table = jgscm.sample(model.with_exogenous(a=2.0), 0, 200).to_pandas().astype(float).drop(columns="H")
+    (x, y, z), normal = table.to_numpy().T, jax.scipy.stats.norm.logpdf
+    best, _, value = maximum(
+        lambda p: jnp.sum(normal(x, 0, p[1]) + normal(y, p[0] * x, 2**0.5) + normal(z, p[0] * y)), [2, 1]
+    )
+    found = jgscm.fit(model, table, ["a", "U.scale"], starts=1)
+    assert_allclose([*found.estimates.values(), found.log_likelihood], [*best, value], rtol=1e-4)
+    assert found.noise == {"X": 0, "Y": 0, "Z": 0}
+
+
 def test_a_hidden_cause_is_reported_as_confounded():
     report = jgscm.fit(chain, chain_data(3, 100)[["Y"]], ["a", "W"]).identifiability
     assert report.unidentified == ("a", "W.scale") and report.flat_directions == 1

@@ -62,3 +62,9 @@ def test_an_array_with_bounded_noise():
 def test_a_model_without_a_formula_is_refused(equation, reason):
     with pytest.raises(ValueError, match=reason):
         SCM({"X": lambda v: v.U, "Y": equation}, NOISE).log_prob({"X": X, "Y": Y})
+
+
+def test_shapes_of_an_scm_whose_causes_are_listed_last():
+    equations = {"y": lambda v: v.a + v.x[1] + v.b, "z": lambda v: v.a * v.x, "a": lambda v: v.b, "b": lambda v: v.u[0]}
+    model = SCM(equations | {"x": lambda v: v.u}, {"u": np.ones(3)})
+    assert [model.shape(name) for name in "yzx"] == [(), (3,), (3,)] and model.parents["y"] == ("a", "x", "b")

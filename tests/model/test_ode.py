@@ -101,3 +101,9 @@ class Relaxation(eqx.Module):
 def test_a_model_with_a_module_survives_a_pickle():
     model = pickle.loads(pickle.dumps(ODE(Relaxation(np.array(2.0)), {"x": 0.0})))
     assert model.rates({"x": 0.5}, {"x(0)": 0.0}) == {"x": 1.5}
+
+
+def test_reading_the_time_without_naming_it():
+    forced = ODE(lambda v: {"x": v.t - v.x}, {"x": 0.0})
+    with pytest.raises(ValueError, match=r"cannot read 't'.*time='t'"):
+        forced.rates({"x": 1.0}, {})

@@ -228,3 +228,16 @@ def test_a_large_public_model():
     laws = [law for law in derive(ode).laws() if law.is_linear]
     assert len(laws) >= len(matrix) - np.linalg.matrix_rank(matrix)
     assert jgscm.explain(ode).outcome.status == Status.SOLVED
+
+
+def test_a_long_cascade_is_proved_unless_a_step_is_unstable():
+    names = [f"x{i}" for i in range(70)]
+    links = list(zip(["u", *names], names, strict=False))
+    ode = jgscm.ODE(
+        lambda v: {b: v[a] - v[b] * (v.k if b == "x30" else 1.0) for a, b in links},
+        dict.fromkeys(names, 0.0),
+        {"u": 3.0, "k": 2.0},
+    )
+    outcome = jgscm.explain(ode).outcome
+    assert "convergence to it is proved" in repr(outcome) and (outcome.values["x29"], outcome.values["x69"]) == (3, 1.5)
+    assert not jgscm.derive(ode).with_exogenous(k=-2.0).is_proved()

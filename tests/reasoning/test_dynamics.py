@@ -101,3 +101,9 @@ def test_an_scm_has_no_witness():
     cyclic = SCM({"x": lambda v: jnp.tanh(v.y) / 2 + v.u, "y": lambda v: v.x * 1e-20}, {"u": dist.Normal()})
     for model in (cyclic, paper.market_scm(), jgscm.marginalize(paper.enzyme_gscm(), "C")):
         assert scm_witness(model) is None
+
+
+def test_an_equilibrium_prints_in_one_line():
+    spring = jgscm.ODE(lambda v: {"x": v.p, "p": 5 - 5 * v.x - 2 * v.p}, {"x": 0.0, "p": 0.0}, labels={"x": "place"})
+    found = jgscm.reasoning.stability(spring, at={"place": 1.0, "p": 0.0})
+    assert repr(found) == "Equilibrium(x = 1, p = 0; stable, reached, leading eigenvalue -1 ± 2i)"

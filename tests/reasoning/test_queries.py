@@ -94,3 +94,16 @@ def test_bad_input():
         counterfactual(copy, {"X": np.nan}, {})
     with pytest.raises(ValueError, match="do not match"):
         average_effect(LINE.do(X=[1.0, 2.0]), LINE.do(X=[1.0, 2.0, 3.0]), 0, 10)
+
+
+def test_a_learned_model_and_a_second_question_about_other_numbers():
+    x, w = np.random.default_rng(0).normal(size=(2, 50))
+    learned = jgscm.fit(jgscm.ColoredDAG([("X", "Y")]), {"X": x, "Y": 3 * x + w}).model
+    found = jgscm.counterfactual(learned, {"X": 1.0, "Y": 5.0}, {"X": 2.0}, n=30).exact["Y"]
+    assert_allclose(found, 5 + learned.weights["X", "Y"], rtol=1e-6)
+    line = jgscm.SCM(
+        {"X": lambda v: v.U, "Y": lambda v: v.a * v.X + v.W}, {"a": 2.0} | dict.fromkeys("UW", dist.Normal())
+    )
+    for a, y in [(2.0, 5.0), (2.0, 0.0), (-1.0, 5.0)]:
+        found = jgscm.counterfactual(line.with_exogenous(a=a), {"X": 1.0, "Y": y}, {"X": 2.0}, n=30).exact["Y"]
+        assert_allclose(found, y + a, rtol=1e-6)
