@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgscm.data.settings import Dataset
 from jgscm.fitting.result import Fit
 from jgscm.gaussian.coloring import Coloring
-from jgscm.gaussian.likelihood import Likelihood, Sums, take
-from jgscm.gaussian.moments import Moments, Rows, require_independent
+from jgscm.gaussian.likelihood import Likelihood, Sums, needed_entries, take
+from jgscm.gaussian.moments import Moments, Rows, are_moments, design_of, require_independent, summarize
 from jgscm.gaussian.optimizers import Alternating, Gradient, Optimizer, maximize, starting_factors
 from jgscm.gaussian.parameters import Parameters
 from jgscm.gaussian.precision import in_double
@@ -21,14 +22,15 @@ from jgscm.model.values import is_traced, namespace
 
 _CHUNK_NUMBERS = 2**16
 _MOST_FOR_NUMPY = 10**8
+_SPARSE = 50  # entries of a matrix product take the time of one that is worked out alone
 _CONVERGED = 1e-3  # the step that remains, in standard errors
 
 
-def estimate(coloring: Coloring, source: Moments | Rows, method: Any, build: Callable[[Any, Any, Any], Any]) -> Fit:
+def estimate(coloring: Coloring, data: Any, method: Any, build: Callable[[Any, Any, Any], Any]) -> Fit:
     """`build` makes the model from the weights and variances by colour, and the intercepts."""
     if not isinstance(method, Alternating | Gradient | None):
         raise TypeError(f"`method` must be jgscm.gaussian.Alternating() or Gradient(), but is {method!r}.")
-    layout = lay_out(coloring, source.design)
+    layout, source, tables = _summary(coloring, data)
     # Where the heads of each edge colour share their variance, it drops out of the normal equations.
     optimizer = (method or (None if coloring.is_compatible else Alternating())) if len(layout.place) else None
     factors = starting_factors(layout.group, optimizer.starts) if optimizer else None
@@ -42,11 +44,25 @@ def estimate(coloring: Coloring, source: Moments | Rows, method: Any, build: Cal
         results = in_double(_estimate, layout, source, factors, optimizer=optimizer, kept=kept)
     *parameters, errors, log_likelihood, rows = results
     if not is_traced(log_likelihood) and not log_likelihood.shape and np.isnan(log_likelihood):
-        _explain_failure(layout, source.summarized())
+        _explain_failure(layout, tables or source.summarized())
     positions: dict[Any, int] = {f"intercept({name})": sum(kept[:2]) + i for i, name in enumerate(vertices.labels)}
     positions = edges.color_of | positions | {name: kept[0] + color for name, color in vertices.color_of.items()}
     dimension = len(layout.place) + len(layout.group)
     return Fit(build(*parameters), log_likelihood, Parameters(positions, errors), rows, dimension)
+
+
+def _summary(coloring: Coloring, data: Any) -> tuple[Regressions, Moments | Rows, Rows | None]:
+    """The layout and the moments. If those have only the covariances within families, then also the tables."""
+    names = coloring.graph.nodes
+    if not are_moments(data):
+        data = Dataset.of(data, names)
+        layout = lay_out(coloring, design := design_of(data))
+        if _SPARSE * len(entries := needed_entries(layout)) < len(names) ** 2:
+            rows = Rows(design, data.numbers())
+            if not any(map(is_traced, rows.tables)):
+                return layout, rows.summarized(entries), rows
+    source = summarize(data, names)
+    return lay_out(coloring, source.design), source, None
 
 
 def _is_small(layout: Regressions, source: Moments | Rows) -> bool:
@@ -107,15 +123,18 @@ def _maximum(likelihood: Likelihood, optimizer: Optimizer | None, factors: Any) 
     return [weights, variances, intercepts], errors, likelihood.parts(variances).sum(0), ok
 
 
-def _explain_failure(layout: Regressions, moments: Moments) -> None:
+def _explain_failure(layout: Regressions, source: Moments | Rows) -> None:
+    names = source.design.names
     for regression, head in enumerate(layout.head):
-        columns = np.append(layout.parent[layout.term_regression == regression], head)
+        columns, used = np.append(layout.parent[layout.term_regression == regression], head), layout.uses[:, regression]
+        if isinstance(source, Rows):
+            pooled = Rows(source.design, [table[:, columns] for table in source.tables]).summarized().pooled(used > 0)
+        else:
+            pooled = source.pooled(used > 0, columns)
         try:
-            require_independent(
-                *moments.pooled(layout.uses[:, regression] > 0, columns), [moments.names[i] for i in columns]
-            )
+            require_independent(*pooled, [names[i] for i in columns])
         except ValueError as error:
-            raise ValueError(f"Cannot fit the mechanism of {moments.names[head]!r}. {error}") from None
+            raise ValueError(f"Cannot fit the mechanism of {names[head]!r}. {error}") from None
     raise ValueError(
         "The fit did not converge: the columns are close to linearly dependent, or the optimiser needs more steps, as "
         "in method=jgscm.gaussian.Alternating(steps=100_000)."

@@ -5,6 +5,7 @@ The same code runs on NumPy arrays, which spares a single closed-form fit its co
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -34,6 +35,21 @@ def total(array: jax.Array, labels: jax.Array, size: int) -> jax.Array:
     return zeros.at[labels].add(array, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def _indices(layout: Regressions, xp: Any) -> tuple[Any, Any, Any, Any]:
+    """The variable and the regression of each head and term; then which two of these each sum of products has."""
+    heads = len(layout.head)
+    variable = xp.concatenate([layout.head, layout.parent])
+    regression = xp.concatenate([xp.arange(heads), layout.term_regression])
+    a = xp.concatenate([xp.arange(len(variable)), heads + layout.first])
+    return variable, regression, a, xp.concatenate([regression, heads + layout.second])
+
+
+def needed_entries(layout: Regressions) -> np.ndarray:
+    """The row and the column of each covariance that `Sums` reads."""
+    variable, _, a, b = _indices(layout, np)
+    return np.stack([variable[a], variable[b]], 1)
+
+
 class Sums(NamedTuple):
     """Of each regression's rows: their number, means, and sums of centred products."""
 
@@ -46,21 +62,19 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, layout: Regressions, counts: jax.Array, means: jax.Array, covariances: jax.Array) -> "Sums":
-        """From moments with the axes (data set, setting, ...)."""
+        """From moments with the axes (data set, setting, ...). `covariances` are matrices, or the entries needed."""
         xp, size, heads = namespace(means), means.shape[-1], len(layout.head)
-        means, covariances = means.T, covariances.reshape(*counts.shape, size * size).T
+        variable, regression, a, b = _indices(layout, xp)
+        products = covariances.reshape(*counts.shape, math.prod(covariances.shape[2:])).T
+        if covariances.ndim > means.ndim:
+            products = take(products, take(variable, a) * size + take(variable, b))
         rows = layout.uses.T[:, :, None] * counts.T[None]
         count = rows.sum(1)
-        variable = xp.concatenate([layout.head, layout.parent])
-        regression = xp.concatenate([xp.arange(heads), layout.term_regression])
-        rows, apart = take(rows, regression), take(means, variable)
+        rows, apart = take(rows, regression), take(means.T, variable)
         mean = (rows * apart).sum(1) / take(count, regression)
         shift = apart - mean[:, None]
-        a = xp.concatenate([xp.arange(len(variable)), heads + layout.first])
-        b = xp.concatenate([regression, heads + layout.second])
-        products = take(covariances, take(variable, a) * size + take(variable, b))
         if counts.shape[-1] > 1:
-            products += take(shift, a) * take(shift, b)
+            products = products + take(shift, a) * take(shift, b)
         own, cross, gram = xp.split((take(rows, a) * products).sum(1), [heads, len(variable)])
         return cls(count, mean[:heads], mean[heads:], own, cross, gram)
 

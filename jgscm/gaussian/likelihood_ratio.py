@@ -10,7 +10,7 @@ from jax.scipy.stats import chi2
 from jgscm.fitting.verb import fit
 from jgscm.gaussian.algebra import is_submodel
 from jgscm.gaussian.model import ColoredDAG
-from jgscm.gaussian.moments import Moments, summarize
+from jgscm.gaussian.moments import summarize
 from jgscm.gaussian.precision import in_double
 from jgscm.gaussian.views import counted
 from jgscm.model.values import is_traced
@@ -45,15 +45,18 @@ def likelihood_ratio_test(model: ColoredDAG, data: Any, against: ColoredDAG | No
     larger = model.uncolored() if against is None else against
     if against is not None and not is_submodel(model, against):
         raise ValueError("The test needs `against` to contain `model`, and it does not. Compare their BIC instead.")
-    source = summarize(data, model.variables)
-    null, alternative = (fit(each, source if isinstance(source, Moments) else data) for each in (model, larger))
-    if not model.graph.directed_edges <= larger.graph.directed_edges and source.design.targeted().any():
+    null, alternative = fit(model, data), fit(larger, data)
+    if not model.graph.directed_edges <= larger.graph.directed_edges and _has_targets(data, model):
         raise ValueError("With interventions, the test needs `against` to have every edge of `model`.")
     freedom = alternative.dimension - null.dimension
     if freedom <= 0:
         raise ValueError("There is nothing to test: the model has as many parameters as the one it is tested against.")
     statistic, p_value = in_double(_tail, alternative.log_likelihood - null.log_likelihood, float(freedom))
     return LikelihoodRatio(statistic, freedom, p_value)
+
+
+def _has_targets(data: Any, model: ColoredDAG) -> bool:
+    return bool(summarize(data, model.variables).design.targeted().any())
 
 
 def _tail(gain: jax.Array, freedom: jax.Array) -> list[jax.Array]:

@@ -14,7 +14,7 @@ from jgscm.engine.draws import Sampler
 from jgscm.fitting.result import Fit
 from jgscm.gaussian import estimation, linear, views
 from jgscm.gaussian.coloring import Coloring, Partition
-from jgscm.gaussian.moments import Design, design_of, summarize
+from jgscm.gaussian.moments import Design, are_moments, design_of, summarize
 from jgscm.gaussian.parameters import Parameters, assigned, stack
 from jgscm.gaussian.precision import in_double
 from jgscm.graph.base import Edge, Graph
@@ -25,6 +25,8 @@ from jgscm.model.names import Named, unknown_name
 from jgscm.model.values import Assignments, checked_value, is_random, is_traced, shape_of, split_joint_laws
 
 Numbers = Mapping[Any, Any]
+
+_MOST_SUMMARIZED = 300  # columns, beyond which their covariances take longer than each row's density
 
 
 def noise_name(variable: str) -> str:
@@ -281,8 +283,8 @@ class ColoredDAG(eqx.Module):
         return in_double(linear.log_prob, self._system(), dataset.numbers(), counted, self._laws())[0]
 
     def log_likelihood(self, data: Any) -> Any:
-        """The sum of `log_prob`, from sufficient statistics. `data` may be `Moments`."""
-        if self._laws():
+        """The sum of `log_prob`. `data` may be `Moments`."""
+        if self._laws() or (len(self.variables) > _MOST_SUMMARIZED and not are_moments(data)):
             return self.log_prob(data).sum(-1)
         source = summarize(data, self.variables)
         return in_double(linear.log_likelihood, self._system(), source, self._counted(source.design))[0]
@@ -319,7 +321,7 @@ class ColoredDAG(eqx.Module):
                 "Fit the model as it is before .do() or .with_exogenous(), and state interventions with the data, as "
                 "in [(table, []), (other_table, ['X'])]."
             )
-        return estimation.estimate(self.coloring, summarize(data, self.variables), method, self._fitted)
+        return estimation.estimate(self.coloring, data, method, self._fitted)
 
     def _fitted(self, weights: Any, variances: Any, intercepts: Any) -> Self:
         return self._replace(_weights=weights, _variances=variances, _intercepts=intercepts)

@@ -22,6 +22,7 @@ DEPENDENT = 1e-12
 CONSTANT = 1e-28
 """A column is constant if its variance is less than this share of its squared mean."""
 MOST_NUMBERS = 2**29
+_CACHED_NUMBERS = 2**15
 
 
 @dataclasses.dataclass(frozen=True)
@@ -184,12 +185,13 @@ class Moments(eqx.Module):
 
 
 class Rows(eqx.Module):
-    """Traced tables, which are summarized only once inside the region of double precision."""
+    """Tables by setting. Traced ones are summarized only once inside the region of double precision."""
 
     design: Design = eqx.field(static=True)
     tables: list[Any]
 
-    def summarized(self) -> Moments:
+    def summarized(self, entries: np.ndarray | None = None) -> Moments:
+        """Given `entries`, which are pairs of columns, the result has just these in place of each matrix."""
         xp = namespace(*self.tables)
         means, covariances = [], []
         for table in self.tables:
@@ -197,9 +199,15 @@ class Rows(eqx.Module):
             mean = shifted.mean(0, keepdims=True)
             shifted -= mean
             means.append((table[:1] + mean)[0])
-            covariances.append(shifted.T @ shifted / len(table))
+            covariances.append((shifted.T @ shifted if entries is None else _products(shifted, entries)) / len(table))
         counts = np.array([float(len(table)) for table in self.tables])
         return Moments.assemble(self.design, counts, xp.stack(means), xp.stack(covariances))
+
+
+def _products(table: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    columns, step = np.ascontiguousarray(table.T), max(1, _CACHED_NUMBERS // len(table))
+    chunks = (entries[start : start + step].T for start in range(0, len(entries), step))
+    return np.concatenate([np.vecdot(columns[a], columns[b]) for a, b in chunks])
 
 
 def _arrays(rows: Rows) -> list[Any]:
