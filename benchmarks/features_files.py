@@ -6,6 +6,7 @@ A command's cold run is a fresh process with no compiled code on disk, and its w
 
 import contextlib
 import functools
+import gc
 import io
 import os
 import subprocess
@@ -140,26 +141,32 @@ def last_given_first(model):
     return model.probability({model.order[-1]: "c0"}, {model.order[0]: "c1"})
 
 
+def prepared(prepare, size):
+    call = prepare(size)
+    gc.freeze()  # or the collector would charge this call for all that earlier ones have left
+    return call
+
+
 FEATURES = [
     *(
         Feature(f"ColoredDAG: {name}", prepare, usual, "variables")
         for name, prepare, usual in [
-            ("build", lambda size: partial(dag, size), 200),
-            ("sample", on(dag, draws), 200),
-            ("do, then mean", on(dag, lambda model: model.do(x0=1.0).mean()), 200),
-            ("soft_do", on(dag, lambda model: model.soft_do("x0", variance=2.0)), 200),
-            ("covariance", on(dag, jgscm.ColoredDAG.covariance), 200),
-            ("log_prob", on(dag, jgscm.ColoredDAG.log_prob, dag), 200),
-            ("fit", on(dag, jgscm.fit, dag), 200),
+            ("build", lambda size: partial(dag, size), 100),
+            ("sample", on(dag, draws), 100),
+            ("do, then mean", on(dag, lambda model: model.do(x0=1.0).mean()), 100),
+            ("soft_do", on(dag, lambda model: model.soft_do("x0", variance=2.0)), 100),
+            ("covariance", on(dag, jgscm.ColoredDAG.covariance), 100),
+            ("log_prob", on(dag, jgscm.ColoredDAG.log_prob, dag), 100),
+            ("fit", on(dag, jgscm.fit, dag), 100),
             ("fit with no closed form", on(tied, jgscm.fit, dag), 20),
-            ("likelihood_ratio_test", on(dag, gaussian.likelihood_ratio_test, dag), 200),
+            ("likelihood_ratio_test", on(dag, gaussian.likelihood_ratio_test, dag), 100),
             ("is_equivalent", on(dag, lambda model: gaussian.is_equivalent(model, model)), 50),
             ("residuals", on(dag, lambda model: gaussian.residuals(model, model.covariance())), 50),
-            ("polynomials", on(partial(gaussian.random_dag, degree=1.5), gaussian.polynomials), 8),
-            ("save and load", on(dag, round_trip), 200),
+            ("polynomials", on(partial(gaussian.random_dag, degree=1.5), gaussian.polynomials), 4),
+            ("save and load", on(dag, round_trip), 100),
         ]
     ),
-    Feature("ColoredDAG: sample rows", lambda n: partial(draws, dag(20), n), 100_000, "draws"),
+    Feature("ColoredDAG: sample rows", lambda n: partial(draws, dag(20), n), 50_000, "draws"),
     Feature(
         "ColoredDAG: bootstrap fits",
         lambda n: lambda: jgscm.fit(dag(20), gaussian.bootstrap(table(dag, 20), 0, n)),
@@ -169,21 +176,21 @@ FEATURES = [
     *(
         Feature(f"CStree: {name}", prepare, usual, "variables")
         for name, prepare, usual in [
-            ("build", lambda size: partial(tree, size), 200),
-            ("sample", on(tree, draws), 200),
-            ("do, then probability", on(tree, lambda model: last_given_first(model.do(v1="c0"))), 200),
-            ("soft_do", on(tree, lambda model: model.soft_do("v1", "c0")), 200),
-            ("log_prob", on(tree, jgscm.CStree.log_prob, tree), 200),
-            ("fit", on(tree, jgscm.fit, tree), 200),
-            ("predict", on(tree, lambda model, data: model.predict(data, model.order[0]), tree), 200),
-            ("graph and contexts", on(tree, lambda model: (model.graph, model.minimal_contexts())), 200),
-            ("is_equivalent", on(tree, lambda model: model.is_equivalent(model)), 200),
-            ("save and load", on(tree, round_trip), 200),
+            ("build", lambda size: partial(tree, size), 100),
+            ("sample", on(tree, draws), 100),
+            ("do, then probability", on(tree, lambda model: last_given_first(model.do(v1="c0"))), 100),
+            ("soft_do", on(tree, lambda model: model.soft_do("v1", "c0")), 100),
+            ("log_prob", on(tree, jgscm.CStree.log_prob, tree), 100),
+            ("fit", on(tree, jgscm.fit, tree), 100),
+            ("predict", on(tree, lambda model, data: model.predict(data, model.order[0]), tree), 100),
+            ("graph and contexts", on(tree, lambda model: (model.graph, model.minimal_contexts())), 100),
+            ("is_equivalent", on(tree, lambda model: model.is_equivalent(model)), 100),
+            ("save and load", on(tree, round_trip), 100),
         ]
     ),
-    Feature("CStree: sample rows", lambda n: partial(draws, tree(20), n), 100_000, "draws"),
+    Feature("CStree: sample rows", lambda n: partial(draws, tree(20), n), 50_000, "draws"),
     Feature("read_sbml", on(sbml, jgscm.read_sbml), 100, "species"),
-    Feature("read_antimony", on(network, jgscm.read_antimony), 50, "species"),
+    Feature("read_antimony", on(network, jgscm.read_antimony), 30, "species"),
     Feature("read_petab", on(petab, jgscm.read_petab), 50, "species and conditions"),
     Feature(
         "PEtab likelihood", lambda n: jgscm.read_petab(petab(n)).negative_log_likelihood, 10, "species and conditions"
@@ -205,9 +212,9 @@ FEATURES = [
         30,
         "variables",
     ),
-    Feature("plot.ordering", lambda n: drawn(plot.ordering, jgscm.causal_ordering(dag(n))), 20, "clusters"),
+    Feature("plot.ordering", lambda n: drawn(plot.ordering, jgscm.causal_ordering(dag(n))), 10, "clusters"),
     Feature("plot.graph", lambda n: drawn(plot.graph, dag(n)), 20, "nodes"),
-    Feature("plot.ldag", lambda n: drawn(plot.ldag, tree(n)), 20, "nodes"),
+    Feature("plot.ldag", lambda n: drawn(plot.ldag, tree(n)), 10, "nodes"),
     Feature(
         "plot.staged_tree", lambda n: drawn(plot.staged_tree, cstree.random_cstree({"a": 4, "b": n})), 6, "categories"
     ),
@@ -222,4 +229,4 @@ FEATURES = [
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        report(FEATURES)
+        report(feature._replace(prepare=partial(prepared, feature.prepare)) for feature in FEATURES)
