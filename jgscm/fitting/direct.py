@@ -72,8 +72,8 @@ def _seen(model: SCM, experiment: Experiment) -> dict[str, np.ndarray]:
 
 def _given(model: SCM, experiment: Experiment, values: dict[str, np.ndarray]) -> Experiment:
     """The experiment with these variables held at their measurements, without the rows that then say nothing."""
-    taken = set(elements.all_labels(model, values))
-    is_left = [label not in taken for label in experiment.columns] & ~np.isnan(experiment.measured).all(axis=0)
+    taken = elements.all_labels(model, values)
+    is_left = ~np.isin(experiment.columns, taken) & ~np.isnan(experiment.measured).all(axis=0)
     left = Experiment(
         (*experiment.given, *values),
         np.concatenate([experiment.inputs, *values.values()], axis=1),

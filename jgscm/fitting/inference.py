@@ -56,7 +56,7 @@ def infer(
     *,
     measurements: int | None = None,
     information: np.ndarray | None = None,
-    observed: bool = False,
+    observed: Objective | None = None,
 ) -> Inference:
     """
     Args:
@@ -64,7 +64,7 @@ def infer(
         measurements: If the fit is a regression with unknown noise, their number. The variance of the noise is then
             corrected for the degrees of freedom that the fit used.
         information: The matrix that decides what is identified, if not the one at `point`.
-        observed: Whether to use the Hessian for standard errors, since the objective's curvature is approximate.
+        observed: The function whose Hessian gives the standard errors, if the objective's curvature is approximate.
     """
     here, box = objective(point[None]), space.box
     values, slopes = space.values(point), space.slopes(point)
@@ -78,7 +78,7 @@ def infer(
     kept = free[flats.kept]
     root = _inverse_root(here.curvature[0][np.ix_(kept, kept)])
     if observed:
-        root = _with_hessian(objective, here, point, kept, root)
+        root = _with_hessian(observed, here if observed is objective else observed(point[None]), point, kept, root)
     covariance, freedom = np.zeros((len(space),) * 2), math.inf
     covariance[np.ix_(kept, kept)] = root @ root.T
     if measurements is not None:

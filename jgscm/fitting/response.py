@@ -16,6 +16,7 @@ from jgscm.fitting.unknowns import Unknowns
 from jgscm.fitting.vectors import vector_solver
 from jgscm.model.base import Model
 from jgscm.model.inputs import inputs_of
+from jgscm.model.scm import SCM
 from jgscm.model.values import Coordinate, Shape, is_random, law_of, owners_of, shape_of
 from jgscm.structure.system import split
 
@@ -86,4 +87,6 @@ def numbers_kernel(
 
 
 def _size(model: Model) -> int:
+    if isinstance(model, SCM) and model.order:
+        return 1  # nothing is solved for
     return sum(math.prod(domain.shape) for _, domain in model.signature.variables)

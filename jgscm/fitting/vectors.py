@@ -63,7 +63,8 @@ def vector_solver(
         for name in model.variables
         for at, label in enumerate(element_names(name, domains[name].shape))
     }
-    function = _InRows(system, solver, tuple(sources), tuple(changing), tuple(results[label] for label in columns))
+    chosen = tuple(results[label] for label in columns)
+    function = _InRows(system, solver, tuple(sources.tolist()), tuple(changing.tolist()), chosen)
     return function, (row, tuple(shared_inputs(inputs)))
 
 

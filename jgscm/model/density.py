@@ -176,7 +176,8 @@ def _with_laws(drawn: Arrays, inputs: Mapping[str, Any]) -> list[tuple[Any, jax.
         if len(names) < len(owners):
             if not isinstance(law, dist.MultivariateNormal):
                 raise NoDensityError(f"only {listing(names)} of the joint law of {listing(owners)} can be recovered")
-            law = dist.MultivariateNormal(law.mean[..., at], law.covariance_matrix[..., at[:, None], at])
+            factor = jnp.asarray(law.scale_tril)[..., at, :]
+            law = dist.MultivariateNormal(law.mean[..., at], factor @ factor.mT)
         pairs.append((law, jnp.stack([drawn[name] for name in names], axis=-1)))
     return pairs
 

@@ -100,7 +100,7 @@ def _dependent(jaxpr: Jaxpr) -> Iterator[tuple[JaxprEqn, list[bool]]]:
 
 def _applied(equation: JaxprEqn, a: Any, b: Any = None, *_: Any) -> _Line:
     name, is_first, is_second = equation.primitive.name, isinstance(a, _Line), isinstance(b, _Line)
-    is_real = jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.floating)
+    is_real = jnp.issubdtype(equation.params.get("new_dtype", float), jnp.floating)
     if is_real and name in ("convert_element_type", "copy", "broadcast_in_dim"):
         return a
     if name == "neg":

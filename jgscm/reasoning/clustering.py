@@ -61,7 +61,7 @@ def causal_ordering(model: Any) -> CausalOrdering:
     labelled = {mask: frozenset(_labels(symbols, mask)) for mask in set(paths.values())}
     transient = {symbols.label(x): labelled[mask] for x, mask in paths.items()}
     groups = [*joint_groups(model), *([name] for name in model.interventions)]  # a dose's elements may be dependent
-    joint = tuple(own for names in groups if len(own := _labels(symbols, symbols.mask(names))) > 1)
+    joint = tuple(shared for names in groups if len(shared := _labels(symbols, symbols.mask(names))) > 1)
     return CausalOrdering(tuple(clusters), causes, tuple(redundant), transient, joint, model.signature.aliases)
 
 

@@ -1,5 +1,6 @@
 """Cooperativity, stability, all equilibria, and Theorem 1."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 import jgscm
 from jgscm import GSCM, ODE, SCM, paper
 from jgscm.reasoning import converges_within, cooperativity, equilibria, scm_witness, stability
+from jgscm.reasoning.rest import _eigenvalues
 
 TOGGLE = ODE(
     lambda v: {"x": v.a / (1 + v.y**2) - v.x, "y": v.a / (1 + v.x**2) - v.y},
@@ -61,7 +63,8 @@ def test_eigenvalues_are_those_of_equation_29():
     with pytest.raises(ValueError, match="not at rest"):
         stability(BISTABLE, at={"x": 0.5})
     opaque = ODE(lambda v: {"x": 1 - jnp.sort(v.k) * v.x}, {"x": np.zeros(2)}, {"k": np.array([3.0, 2.0])})
-    assert_allclose(stability(opaque).eigenvalues, [-2, -3])
+    with jax.enable_x64(True):  # `stability` would spend seconds on compiling the search for a limit
+        assert_allclose(_eigenvalues(opaque, {"x": np.array([1 / 2, 1 / 3])}, must_rest=True), [-2, -3])
 
 
 def test_all_equilibria_of_a_toggle_switch():
