@@ -138,6 +138,7 @@ def on(make, call, data=None):
 
 
 def last_given_first(model):
+    """The cost is exponential in how tangled the ancestors are: at 1,000 variables this can be refused."""
     return model.probability({model.order[-1]: "c0"}, {model.order[0]: "c1"})
 
 
@@ -178,7 +179,7 @@ FEATURES = [
         for name, prepare, usual in [
             ("build", lambda size: partial(tree, size), 100),
             ("sample", on(tree, draws), 100),
-            ("do, then probability", on(tree, lambda model: last_given_first(model.do(v1="c0"))), 100),
+            ("do, then probability", on(tree, lambda model: last_given_first(model.do(v1="c0"))), 20),
             ("soft_do", on(tree, lambda model: model.soft_do("v1", "c0")), 100),
             ("log_prob", on(tree, jgscm.CStree.log_prob, tree), 100),
             ("fit", on(tree, jgscm.fit, tree), 100),
