@@ -47,7 +47,7 @@ class _Frame:
         return self.values.pop(value)
 
     def places(self, values: Sequence[Value], olds: Sequence[Array | None], spared: Iterable[Array]) -> list[Array]:
-        """Memory for each new value: its target, or else that of the old one that it updates, as far as they are free."""
+        """Memory for each new value: its target if that is free, or else that of the old value that it updates."""
         taken, found = {array.memory for array in spared}, []
 
         def is_free(array: Array | None) -> bool:
