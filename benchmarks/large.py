@@ -23,7 +23,7 @@ from tests.shared_data import SHARED  # noqa: E402
 RECEPTORS = SHARED / "biomodels" / "BIOMD0000000452.xml"
 
 
-def screen(draws=40, peer_draws=5, every=12):
+def screen(draws=100, peer_draws=5, every=12):
     """The peer runs every twelfth target with fewer draws, and its times are scaled up."""
     began = time.process_time()
     model = jgscm.read_sbml(RECEPTORS)

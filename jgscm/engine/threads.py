@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jgscm.engine.draws import Sampler, skipped, stacked
 from jgscm.engine.inputs import Inputs
@@ -17,7 +19,7 @@ from jgscm.engine.resources import cores
 from jgscm.engine.rows import Columns, Outcome, RowSolver, host_rows, roundings_of, shared_on_device
 from jgscm.engine.solver import STATUS, TRAITS
 
-_CHUNK_ELEMENTS = 2**16  # of rows: they stay in cache, and Ctrl-C is heard soon
+_CHUNK_ELEMENTS = 2**17  # of rows: they stay in cache, and Ctrl-C is heard soon
 _LEAST_CHUNK = 64
 _ALIGNMENT = 64  # bytes, at which JAX adopts an array without copying it
 
@@ -33,7 +35,7 @@ def solve_in_threads(inputs: Inputs, solver: RowSolver, columns: Columns) -> Out
     share = max(_LEAST_CHUNK, -(-count // (workers if solver.chunk else 4 * workers)))
     chunk = min(share, solver.chunk or max(_LEAST_CHUNK, _CHUNK_ELEMENTS // width))
     drawn: dict[str, Any] = {}
-    blocks = _blocks(inputs, chunk, drawn, dtype)
+    blocks = _blocks(inputs, drawn, dtype)
     if count == 1:  # nothing to schedule or gather
         (result,) = solver.on_host(host_rows(inputs.system, next(blocks).known(), batch, 0, 1, roundings), shared)
         with np.errstate(over="ignore"):
@@ -67,7 +69,7 @@ def solve_in_threads(inputs: Inputs, solver: RowSolver, columns: Columns) -> Out
 
 
 class _Block:
-    """The part of the batch whose draws begin at `first`. The first thread to need them draws them."""
+    """The part of the batch whose draws begin at `first`. The first thread to need them fetches them."""
 
     def __init__(self, first: int, shape: tuple[int, ...], make: Callable[[], dict[Any, Any]]) -> None:
         self.first, self.shape = first, shape
@@ -82,25 +84,38 @@ class _Block:
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(sampler: Sampler, length: int) -> Any:
-    return jax.jit(lambda key, laws: sampler.draw_stacked(key, laws, np.arange(length, dtype=np.uint32)))
+def _compiled(sampler: Sampler, length: int, room: int) -> Any:
+    """Draws `length` at a time into arrays with `room` for more, so that one compilation serves every count."""
+
+    def draw(key: Any, laws: Any, count: Any) -> list[jax.Array]:
+        def some(first: Any) -> list[jax.Array]:
+            return sampler.draw_stacked(skipped(key, first), laws, np.arange(length, dtype=np.uint32))
+
+        def add(turn: Any, stacks: list[jax.Array]) -> list[jax.Array]:
+            pairs = zip(stacks, some(turn * length), strict=True)
+            return [lax.dynamic_update_slice_in_dim(stack, new, turn * length, axis) for stack, new in pairs]
+
+        axis, shapes = sampler.rank + 1, [stack.shape for stack in jax.eval_shape(some, 0 * count)]
+        blank = [jnp.zeros((*shape[:axis], room, *shape[axis + 1 :])) for shape in shapes]
+        return lax.fori_loop(0, -(-count // length), add, blank)
+
+    return jax.jit(draw)
 
 
-def _blocks(inputs: Inputs, chunk: int, drawn: dict[str, Any], dtype: Any) -> Iterator[_Block]:
-    """What they draw is also written to `drawn`."""
+def _blocks(inputs: Inputs, drawn: dict[str, Any], dtype: Any) -> Iterator[_Block]:
+    """What they draw is also written to `drawn`. XLA starts on a block's numbers as soon as it is yielded."""
     sampler, batch = inputs.layout.sampler, inputs.batch
     if sampler is None:
         yield _Block(0, batch, lambda: inputs.fixed)
         return
-    # One length serves every count, so that a new count compiles nothing.
-    length = max(1, min(2048, 2**22 // max(sampler.elements, 1)))
-    laws, program = stacked(inputs.laws, np), _compiled(sampler, length)
+    elements = max(sampler.elements, 1)
+    length = max(1, min(2048, 2**22 // elements))
+    room = length * max(1, _CHUNK_ELEMENTS // (elements * length))
+    laws, program = stacked(inputs.laws, np), _compiled(sampler, length, room)
 
-    def draw(first: int, count: int) -> dict[Any, Any]:
-        with jax.enable_x64(True):
-            parts = [program(skipped(inputs.key, first + at), laws) for at in range(0, count or 1, length)]
+    def gather(first: int, count: int, stacks: list[jax.Array]) -> dict[Any, Any]:
         window = (slice(None),) * len(batch) + (slice(count),)
-        block = sampler.named([np.concatenate(same, len(batch))[window] for same in zip(*parts, strict=True)])
+        block = sampler.named([np.asarray(stack)[window] for stack in stacks])
         with np.errstate(over="ignore"):
             for name, array in block.items():
                 if name not in drawn:
@@ -109,10 +124,11 @@ def _blocks(inputs: Inputs, chunk: int, drawn: dict[str, Any], dtype: Any) -> It
                 drawn[name][(*window[2:], slice(first, first + count))] = array
         return inputs.fixed | block
 
-    per_block = length * max(1, chunk // length)
-    for first in range(0, max(batch[-1], 1), per_block):
-        count = min(per_block, batch[-1] - first)
-        yield _Block(first, (*batch[:-1], count), functools.partial(draw, first, count))
+    for first in range(0, max(batch[-1], 1), room):
+        count = min(room, batch[-1] - first)
+        with jax.enable_x64(True):
+            stacks = program(skipped(inputs.key, first), laws, count)
+        yield _Block(first, (*batch[:-1], count), functools.partial(gather, first, count, stacks))
 
 
 def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jgscm.engine.course.events import Agenda, begun
 from jgscm.engine.course.readouts import Readouts
-from jgscm.engine.course.steps import SMALL, Stepper, growth, is_lost, kept_on_side
+from jgscm.engine.course.steps import SMALL, Stepper, is_lost, kept_on_side, next_length
 from jgscm.engine.course.switching import Span, Switching
 from jgscm.engine.status import Status
 from jgscm.numerics.control import choose, repeat_while, when
@@ -204,12 +204,11 @@ class Leg:
         excess = jnp.maximum(excess, further)
         accepted = excess <= 1
         points = choose(accepted, moved, state.point)
-        point, following = parts(points, order)[0], span.length * growth(excess, control.rejections > 0)
+        point = parts(points, order)[0]
         given, velocity = given.at(point.time), step.change / span.length
-        following = jnp.where(accepted & (span.length < control.step), control.step, following)
         longest = plain._replace(given=given).longest(point.x, velocity, sizes, control.first_step)
         control = control._replace(
-            step=jnp.where(accepted & (longest < following), longest, following),
+            step=next_length(control.step, span.length, excess, control.rejections > 0, longest, rtol),
             steps=control.steps + jnp.where(accepted & (point.time >= state.stop), 0.0, 1.0),
             rejections=jnp.where(accepted, 0.0, control.rejections + 1),
             peak=jnp.maximum(control.peak, abs(point.x)),

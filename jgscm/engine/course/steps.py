@@ -160,10 +160,14 @@ class Stepper(NamedTuple):
         return step._replace(change=step.change + jnp.where(jnp.any(crossed), (old - new) * delay, 0.0))
 
 
-def growth(excess: Array, after_rejection: Array) -> Array:
-    """The factor on the next step's length, given this one's error as a multiple of what is allowed."""
+def next_length(wanted: Array, tried: Array, excess: Array, was_rejected: Array, longest: Any, tolerance: Any) -> Array:
+    """The length of the step after one that was `tried`, with `excess` times the error that is allowed."""
     root = jnp.sqrt(jnp.sqrt(jnp.sqrt(jnp.sqrt(excess))))  # the power 3/16 is near enough 1/5, and far cheaper
-    return jnp.minimum(jnp.maximum(0.9 / (root * root * root), 0.2), jnp.where(after_rejection, 1.0, 6.0))
+    # An estimate can vanish by chance, and a leap after it could undo the work of many fine steps.
+    most = jnp.where(was_rejected, 1.0, jnp.where(tolerance < 1e-4, 2.5, 6.0))
+    length = tried * jnp.minimum(jnp.maximum(0.9 / (root * root * root), 0.2), most)
+    length = jnp.where((excess <= 1) & (tried < wanted), wanted, length)
+    return jnp.where((excess <= 1) & (longest < length), longest, length)
 
 
 def kept_on_side(x: Array, new: Array, negligible: Array) -> Array:

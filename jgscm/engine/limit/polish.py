@@ -1,5 +1,6 @@
 """Newton's method from near the end of a trajectory, on the system closed by its conservation laws."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -51,13 +52,19 @@ def polish(dynamics: Dynamics, state: State) -> Polished:
         slopes, diagonal = dynamics.jacobian(x, given)
         return stepper.shifted(slopes, stepper.rows_by_law(diagonal, 1 / shift), shift)
 
+    def outlasts(damped: Callable[[Array], Array]) -> Array:
+        """Whether part of a deviation survives. The probe may lack that part by chance, so the error is tried too."""
+        error = jnp.where(state.moved, state.path.error, 0.0)
+        least = 1e-3 * jnp.max(abs(error) / sizes) + 1e-12
+        return ~jnp.all((abs(damped(probe)) <= 1e-3 * sizes) & (abs(damped(error)) <= least * sizes))
+
     def iterate(old: _Iterate) -> _Iterate:
         x = old.x
         rates, terms, matrix = dynamics.rates(x, given), dynamics.terms(x, given), matrix_at(x, shift)
         step = matrix.solve_checked(rates, sizes)
         step = jnp.where(course.frozen, 0.0, step + matrix.solve(shift * step))
         # A mode that has had no time to act is beyond this step. Only a residual of mere rounding shows it at rest.
-        sluggish = ~jnp.all(abs(matrix.solve(shift * matrix.solve(shift * probe))) <= 1e-3 * sizes)
+        sluggish = outlasts(lambda v: matrix.solve(shift * matrix.solve(shift * v)))
         residual = jnp.where(abs(x) < course.noise, 0.0, abs(matrix.closed(rates)))
         if dynamics.timing:  # a forcing that fades faster than 1 / t has only so much left to add
             residual = jnp.where(residual * given.time < 1e-12 * yardstick, 0.0, residual)
@@ -86,8 +93,8 @@ def polish(dynamics: Dynamics, state: State) -> Polished:
 
     def examine_neutral(_: Any) -> tuple[Array, Array]:
         slowest = SLOWEST / age
-        is_neutral = ~jnp.all(abs(matrix_at(last.x, slowest).solve(slowest * probe)) <= 1e-3 * sizes)
-        matrix = matrix_at(last.x, shift)
+        slow, matrix = matrix_at(last.x, slowest), matrix_at(last.x, shift)
+        is_neutral = outlasts(lambda v: slow.solve(slowest * v))
         return is_neutral, matrix.solve(shift * matrix.solve(shift * state.path.error))
 
     return Polished(last.x, found, *when(found & last.sluggish, examine_neutral, (no, state.path.error)))

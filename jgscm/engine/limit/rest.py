@@ -6,7 +6,7 @@ from jgscm.engine.course.steps import SMALL
 from jgscm.engine.limit import future
 from jgscm.engine.limit.polish import Polished, polish
 from jgscm.engine.limit.stability import stability
-from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, Array, State, number
+from jgscm.engine.limit.state import AGAIN, CONFIRMING, DOUBTFUL, FINEST, Array, State, number
 from jgscm.engine.status import ON_CONTINUUM, STABLE, Status
 from jgscm.numerics.control import choose, when
 from jgscm.structure.dynamics import Dynamics
@@ -63,22 +63,19 @@ def _examine_root(dynamics: Dynamics, state: State) -> State:
 
 
 def _accuracy_on_continuum(state: State, rest: Polished) -> tuple[Array, State]:
-    """Whether the errors that never die out are too large, and the order to start over with a tolerance that suits.
+    """Whether the errors that never die out are too large, and the order to start over at a level that suits them.
 
-    Errors may cancel in their estimate by chance. So the first estimate must be far smaller than is needed, and one
-    at a tolerance that was chosen from it must be borne out by how little the limit has moved.
+    The errors of long steps may cancel in their estimate by chance. So a rough estimate must be far smaller than is
+    needed, or else a second attempt must end in the same place.
     """
-    course, finer = state.course, state.finer()
-    allowed = jnp.where(course.level < FINEST, 1e-6, 1e-5) * state.yardstick
-    error = jnp.maximum(abs(rest.error), 4 * course.earlier_share * abs(rest.x - course.earlier))
-    excess = jnp.max(error / (allowed + course.noise))
-    is_tiny = jnp.all(error <= 2e-8 * state.sizes + course.noise)
-    share = jnp.minimum(0.3 / excess, 0.05)
-    between = finer.with_course(
-        level=number(0.5), tolerance=share * course.tolerance, earlier=rest.x, earlier_share=share
-    )
-    is_enough = (course.level == 0) & (between.course.tolerance > 2 * finer.course.tolerance)
-    return ~((excess <= 1) & (is_tiny | (course.level > 0))), choose(is_enough, between, finer)
+    course = state.course
+    allowed = jnp.where(course.level < FINEST, 1e-6, 1e-5) * state.yardstick + course.noise
+    excess = jnp.max(abs(rest.error) / allowed)
+    is_tiny = jnp.all(abs(rest.error) <= 2e-9 * state.sizes + course.noise)
+    is_confirmed = jnp.all(abs(rest.x - course.rough_limit) <= 3 * allowed)
+    is_sure = (course.level >= 1) | ((course.level == 0) & is_tiny) | ((course.level == CONFIRMING) & is_confirmed)
+    confirming = state.finer().with_course(level=number(CONFIRMING), rough_limit=rest.x)
+    return ~((excess <= 1) & is_sure), choose((course.level == 0) & (excess < 30), confirming, state.finer())
 
 
 def _leave_saddle(state: State, saddle: Array, mode: Array, rate: Array) -> State:

@@ -8,8 +8,9 @@ from jgscm.engine.course.steps import SMALL, Stepper
 from jgscm.engine.limit import future
 from jgscm.engine.limit.no_limit import close_window, is_stuck, runaways, set_aside
 from jgscm.engine.limit.rest import examine_rest
-from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, RUNNING, Array, Course, State, number, tolerance_at
-from jgscm.engine.limit.stepping import ROUND, from_the_start, has_waited_enough, is_halted, one_round_of_steps
+from jgscm.engine.limit.rounds import has_waited_enough, is_halted, one_round_of_steps
+from jgscm.engine.limit.state import AGAIN, DOUBTFUL, FINEST, RUNNING, Array, Course, State, number
+from jgscm.engine.limit.stepping import ROUND, from_the_start
 from jgscm.engine.status import Status
 from jgscm.numerics.control import choose, when
 from jgscm.structure.dynamics import Dynamics, Given
@@ -35,7 +36,7 @@ class LimitSearch:
         first_step = stepper.first_step(rates, slopes, typical)
         level = number(1 if dynamics.timing else 0)  # events and forcings make errors hard to track
         course = Course(
-            *(level, tolerance_at(level), x, zero, typical, nothing, zero, zero, x, number(jnp.inf)),
+            *(level, x, typical, nothing, zero, zero, x, number(jnp.inf)),
             *(held, none, zero, zero, first_step, zero, zero),
         )
         blank: Any = None

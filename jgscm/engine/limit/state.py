@@ -1,6 +1,5 @@
 """What is known of one trajectory so far."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +8,7 @@ import numpy as np
 
 from jgscm.engine.course.steps import SMALL, Stepper
 from jgscm.engine.status import Status
+from jgscm.numerics.control import choose
 from jgscm.structure.dynamics import Dynamics, Given
 
 Array = jax.Array
@@ -19,9 +19,11 @@ DOUBTFUL = 0.05
 """A relative error that could have changed where the trajectory goes."""
 FINEST = 3
 """A trajectory is first followed roughly, and again at a finer level whenever its errors might matter."""
+CONFIRMING = 0.5
+"""The level at which a rough limit on a continuum is checked, if its errors seem almost small enough."""
 
-_TOLERANCES = (1e-3, 5e-7, 1e-8, 1e-11)
-_FLOORS = (1e-6, 1e-6, 1e-9, 1e-16)  # below this share of its typical size, a variable's error is absolute
+# For each level: a step's relative error, and the share of its typical size below which a variable's is absolute.
+_TOLERANCES = {0: (1e-3, 1e-6), CONFIRMING: (2e-5, 1e-6), 1: (5e-7, 1e-6), 2: (1e-8, 1e-9), FINEST: (1e-11, 1e-16)}
 
 
 class Calm(NamedTuple):
@@ -93,8 +95,7 @@ class Course(NamedTuple):
     """What changes only between rounds of steps.
 
     Attributes:
-        level: The index of the tolerance. It is one half for a tolerance between the first two.
-        earlier, earlier_share: The limit that the last attempt found, and the share of its error that this one has.
+        rough_limit: Where the first attempt ended, when this one is `CONFIRMING`.
         typical: A size for each variable, until it has grown larger.
         noise: How much of each variable is rounding error.
         next_look: The time before which no rest is examined.
@@ -109,9 +110,7 @@ class Course(NamedTuple):
     """
 
     level: Array
-    tolerance: Array
-    earlier: Array
-    earlier_share: Array
+    rough_limit: Array
     typical: Array
     noise: Array
     next_look: Array
@@ -166,7 +165,10 @@ class State(NamedTuple):
     @property
     def tolerances(self) -> tuple[Array, Array]:
         """The relative error allowed in a step, and the share of its size below which a variable is negligible."""
-        return self.course.tolerance, _at_level(_FLOORS, self.course.level)
+        found: Any = _TOLERANCES[0]
+        for level, pair in _TOLERANCES.items():
+            found = choose(self.course.level == level, pair, found)
+        return found
 
     def stepper(self, dynamics: Dynamics) -> Stepper:
         return Stepper(dynamics, self.given, self.path.peak, self.course.frozen)
@@ -179,20 +181,12 @@ class State(NamedTuple):
 
     def finer(self) -> "State":
         level = jnp.minimum(jnp.floor(self.course.level) + 1, FINEST)
-        return self.with_course(level=level, tolerance=tolerance_at(level), earlier_share=number(0)).ended(
+        return self.with_course(level=level).ended(
             number(AGAIN)
         )
 
     def ended(self, status: Status | Array) -> "State":
         return self._replace(status=number(status))
-
-
-def tolerance_at(level: Array) -> Array:
-    return _at_level(_TOLERANCES, level)
-
-
-def _at_level(table: tuple[float, ...], level: Array) -> Array:
-    return functools.reduce(lambda found, at: jnp.where(level >= at, table[at], found), range(FINEST + 1), number(0))
 
 
 def number(value: float | Array) -> Array:

@@ -1,17 +1,16 @@
 """Follows a trajectory with error control, and keeps track of how large its errors have grown."""
 
-from typing import Any
-
 import jax.numpy as jnp
 
 from jgscm.engine.course.events import begun
-from jgscm.engine.course.steps import SMALL, growth, is_lost, kept_on_side
+from jgscm.engine.course.steps import SMALL, Shifted, is_lost, kept_on_side, next_length
 from jgscm.engine.course.switching import Arrival, Span, Switching
 from jgscm.engine.limit.state import RUNNING, Array, Calm, Path, State, Swings, Windows, number, scattered
-from jgscm.numerics.control import any_draw, choose, over_draws, repeat_while, when
-from jgscm.numerics.rosenbrock import GAMMA, carried
+from jgscm.numerics.control import choose, when
+from jgscm.numerics.rosenbrock import GAMMA, Step, carried
 from jgscm.structure.dynamics import Dynamics
 from jgscm.structure.rounding import EPS
+from jgscm.structure.timing import Timing
 
 ROUND = 32
 FIRST_WINDOW = 128
@@ -44,52 +43,6 @@ def from_the_start(dynamics: Dynamics, state: State) -> State:
     )
 
 
-def is_halted(state: State) -> Array:
-    """Whether the trajectory is due for a review."""
-    return state.path.resting | state.path.escaping | (state.path.steps >= state.course.next_review)
-
-
-def has_waited_enough(state: State, waiting: Array) -> Array:
-    """Whether to serve the waiting draws now. That costs as much for one draw as for all side by side.
-
-    They wait for others of a like age, until their idle steps have cost about as much as serving them twice.
-    """
-    path, share = state.path, over_draws(waiting)
-    own, usual = path.steps * share, over_draws(waiting, path.steps)
-    is_awaited = ~waiting & (own > 0.6 * usual) & (own < 1.3 * usual + 16 * share)
-    patience = jnp.where(path.resting, 16 + path.steps / 8, 2.0)
-    return any_draw(waiting) & (~any_draw(is_awaited) | (over_draws(waiting, state.waited / patience) > 1))
-
-
-def one_round_of_steps(dynamics: Dynamics, state: State) -> State:
-    """Steps until it is time to review the draws that have halted."""
-
-    def step(carry: Any) -> Any:
-        old, swings = carry
-        new, reached = _step(dynamics, state._replace(path=old))
-        return new, when(new.steps > FIRST_WINDOW, lambda swings: record(swings, old, new, reached), swings)
-
-    def record(swings: Swings, old: Path, new: Path, reached: Array) -> Swings:
-        turned = jnp.where(new.velocity * old.velocity < 0, 1.0, 0.0)
-        high, low = jnp.maximum(swings.high, new.x), jnp.minimum(swings.low, new.x)
-        if new.agenda is not None:
-            turned += jnp.where(new.x != reached, 1.0, 0.0)
-            high, low = jnp.maximum(high, reached), jnp.minimum(low, reached)
-        return Swings(high, low, swings.turns + turned)
-
-    def turn(carry: Any) -> Any:
-        halted = is_halted(current(carry))
-        return *when(~halted, step, carry[:2]), carry[2] + jnp.where(halted, 1.0, 0.0)
-
-    def current(carry: Any) -> State:
-        return state._replace(path=carry[0], swings=carry[1], waited=carry[2])
-
-    def goes_on(carry: Any) -> Array:
-        return ~has_waited_enough(current(carry), is_halted(current(carry)))
-
-    return current(repeat_while(goes_on, turn, (state.path, state.swings, state.waited)))
-
-
 def is_growing(state: State) -> Array:
     path = state.path
     return (
@@ -99,77 +52,105 @@ def is_growing(state: State) -> Array:
     )
 
 
-def _step(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
-    """The path after one more attempt, and its state before any event."""
+def stepped(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
+    """The path after one more attempt at a step, and its state before any event."""
     path, course, timing = state.path, state.course, dynamics.timing
     state = state._replace(given=state.given.at(path.time))
-    x, sizes, h = path.x, state.sizes, path.step
-    tolerance, floor = state.tolerances
-
-    def near_saddle(h: Array) -> Array:
-        is_near = jnp.all(abs(x - course.saddle) < 1e-2 * sizes)
-        return jnp.where(is_near, jnp.minimum(h, course.longest_step), h)
-
-    h = when(course.longest_step < jnp.inf, near_saddle, h)
+    x, h, stepper, (tolerance, floor) = path.x, _wanted_length(state), state.stepper(dynamics), state.tolerances
     switching = Switching(timing, state.given, path.agenda)
     span = switching.span(x, h) if timing else Span(h, path.time + h, path.time + h)
-    stepper = state.stepper(dynamics)
     step, matrix, diagonal = stepper.step(x, span.length, span.end)
-    change, local, shift = step.change, step.error, 1 / (GAMMA * span.length)
-    negligible = stepper.negligible(tolerance * floor * sizes + 10 * course.noise)
-    new = x + change
-    excess = jnp.max(abs(local) / (tolerance * jnp.maximum(abs(x), abs(new)) + negligible))
-    excess = jnp.where(jnp.isfinite(excess + jnp.sum(change)), excess, jnp.inf)
+    negligible = stepper.negligible(tolerance * floor * state.sizes + 10 * course.noise)
+    excess = jnp.max(abs(step.error) / (tolerance * jnp.maximum(abs(x), abs(x + step.change)) + negligible))
+    excess = jnp.where(jnp.isfinite(excess + jnp.sum(step.change)), excess, jnp.inf)
     accepted = excess <= 1
-    following = jnp.where(accepted & (span.length < h), h, span.length * growth(excess, path.rejected))
-    reached = new = kept_on_side(x, new, negligible)
-    time, agenda, calm = span.beyond, path.agenda, path.calm
-    peak = jnp.maximum(path.peak, abs(new))
-    per_size = 1 / jnp.maximum(peak, course.typical)
-    error = carried(lambda v: matrix.solve(shift * v), path.error) + local
-    is_rising, epoch, wiped = jnp.asarray(False), path.epoch, path.wiped
-    if dynamics.populations.any():
-        # Far below its size, a population keeps its relative error, and may be on its way back unseen.
-        sunk = (abs(x) < SMALL * sizes) & (x != 0) & dynamics.populations & ~course.frozen
-        error = jnp.where(sunk, path.error * (new / x) + local, error)
-        is_rising = jnp.any(sunk & ((new / x - 1) * span.end > 1e-3 * span.length))
+
+    reached = kept_on_side(x, x + step.change, negligible)
+    error, is_rising = _carried_error(dynamics, state, matrix, span, step, reached)
+    peak, velocity = jnp.maximum(path.peak, abs(reached)), step.change * (1 / span.length)
+    taken = path._replace(x=reached, time=span.beyond, velocity=velocity, peak=peak, error=error)
+    longest = jnp.inf
     if timing:
-        standing = Arrival(number(1), x, x, path.time, agenda, number(0))
-        _, reached, new, time, agenda, jolted = when(
-            accepted, lambda _: switching.arrive(x, new, span, step, negligible), standing
-        )
-        peak = jnp.maximum(path.peak, jnp.maximum(abs(reached), abs(new)))
-        following = jnp.where(jolted > 0, jnp.minimum(following, course.first_step), following)
-        has_moved = jnp.any((abs(new - calm.x) > _CALM * state.yardstick + 10 * course.noise) & ~course.frozen)
-        epoch = jnp.where(jolted > 0, time, epoch)
-        if agenda is not None:
-            error, wiped = jnp.where(new == 0, 0.0, error), (new == 0) & (wiped | (reached != 0))
-        calm = choose(has_moved | is_rising, Calm(new, time, timing.switches(new, time, state.given)), calm)
+        standing = Arrival(number(1), x, x, path.time, path.agenda, number(0))
+        arrival = when(accepted, lambda _: switching.arrive(x, reached, span, step, negligible), standing)
+        taken, reached = _after_switches(timing, state, taken, arrival, is_rising), arrival.reached
+        longest = jnp.where(arrival.jolted > 0, course.first_step, jnp.inf)
     else:
-        error = _without_delay(error, change, per_size)
-    size, velocity = abs(new), change * (1 / span.length)
-    error = jnp.where(abs(error) <= peak, error, jnp.where(jnp.isfinite(error), jnp.sign(error) * peak, 0.0))
-    longest = stepper.longest(new, velocity, sizes, course.first_step)
-    following = jnp.where(accepted & (longest < following), longest, following)
-    worst = jnp.maximum(path.worst_error, abs(error))
-    doubt = jnp.maximum(path.doubt, jnp.max(abs(error) * per_size))
-    pace = jnp.max(abs(velocity) / (size + SMALL * sizes)) * time
+        taken = taken._replace(error=_without_delay(error, step.change, 1 / jnp.maximum(peak, course.typical)))
+    longest = jnp.minimum(longest, stepper.longest(taken.x, velocity, state.sizes, course.first_step))
+
+    new = choose(accepted, _watched(dynamics, state, taken, diagonal, is_rising), path)
+    return new._replace(
+        step=next_length(h, span.length, excess, path.rejected, longest, tolerance),
+        steps=jnp.where(is_lost(dynamics, x, new.x), _ANY_BUDGET, path.steps + 1),
+        rejected=~accepted,
+        rejections=path.rejections + jnp.where(accepted, 0.0, 1.0),
+    ), reached
+
+
+def _wanted_length(state: State) -> Array:
+    course = state.course
+
+    def near_saddle(h: Array) -> Array:
+        is_near = jnp.all(abs(state.path.x - course.saddle) < 1e-2 * state.sizes)
+        return jnp.where(is_near, jnp.minimum(h, course.longest_step), h)
+
+    return when(course.longest_step < jnp.inf, near_saddle, state.path.step)
+
+
+def _carried_error(
+    dynamics: Dynamics, state: State, matrix: Shifted, span: Span, step: Step, new: Array
+) -> tuple[Array, Array]:
+    """The accumulated error after the step, and whether a population is on its way back unseen."""
+    x, old, shift = state.path.x, state.path.error, 1 / (GAMMA * span.length)
+    error = carried(lambda v: matrix.solve(shift * v), old) + step.error
+    if not dynamics.populations.any():
+        return error, jnp.asarray(False)
+    # Far below its size, a population keeps its relative error.
+    sunk = (abs(x) < SMALL * state.sizes) & (x != 0) & dynamics.populations & ~state.course.frozen
+    is_rising = jnp.any(sunk & ((new / x - 1) * span.end > 1e-3 * span.length))
+    return jnp.where(sunk, old * (new / x) + step.error, error), is_rising
+
+
+def _after_switches(timing: Timing, state: State, taken: Path, arrival: Arrival, is_rising: Array) -> Path:
+    """The path where a switch or an event has cut the step short or changed the state."""
+    path, course, new, time = state.path, state.course, arrival.x, arrival.time
+    has_moved = jnp.any((abs(new - path.calm.x) > _CALM * state.yardstick + 10 * course.noise) & ~course.frozen)
+    if arrival.agenda is not None:
+        wiped = (new == 0) & (path.wiped | (arrival.reached != 0))
+        taken = taken._replace(error=jnp.where(new == 0, 0.0, taken.error), wiped=wiped, agenda=arrival.agenda)
+    return taken._replace(
+        x=new,
+        time=time,
+        peak=jnp.maximum(path.peak, jnp.maximum(abs(arrival.reached), abs(new))),
+        epoch=jnp.where(arrival.jolted > 0, time, path.epoch),
+        calm=choose(has_moved | is_rising, Calm(new, time, timing.switches(new, time, state.given)), path.calm),
+    )
+
+
+def _watched(dynamics: Dynamics, state: State, taken: Path, diagonal: Array, is_rising: Array) -> Path:
+    """The path with its records of error brought up to date, and the signs of rest and of escape."""
+    path, course, size, peak, time = state.path, state.course, abs(taken.x), taken.peak, taken.time
+    capped = jnp.where(jnp.isfinite(taken.error), jnp.sign(taken.error) * peak, 0.0)
+    error = jnp.where(abs(taken.error) <= peak, taken.error, capped)
+    doubt = jnp.maximum(path.doubt, jnp.max(abs(error) * (1 / jnp.maximum(peak, course.typical))))
+    pace = jnp.max(abs(taken.velocity) / (size + SMALL * state.sizes)) * time
     largest = jnp.max(jnp.where(course.frozen, 0.0, size))
-    early_doubt = jnp.where(largest < 30 * state.largest_initial, doubt, path.early_doubt)
-    if timing:
-        resting = time >= jnp.maximum(2 * calm.time, course.next_look)
+    if dynamics.timing:
+        resting = time >= jnp.maximum(2 * taken.calm.time, course.next_look)
     else:
         is_due = time >= course.next_look * jnp.where(pace < course.looked_pace / 10, 1.0, 30.0)
         resting = (pace < _RESTING_PACE) & (pace <= path.pace) & is_due & ~is_rising
-    taken = path._replace(x=new, time=time, velocity=velocity, peak=peak, pace=pace, resting=resting, agenda=agenda)
-    taken = taken._replace(error=error, worst_error=worst, doubt=doubt, early_doubt=early_doubt, calm=calm)
-    taken = taken._replace(epoch=epoch, wiped=wiped)
-    swamped = is_growing(state._replace(path=taken)) & (abs(diagonal) * (time - epoch) > SWAMPED)
-    escaping = jnp.any(swamped) | (largest > HUGE * jnp.maximum(state.largest_initial, 1.0))
-    path = choose(accepted, taken._replace(escaping=escaping), path)
-    rejections = path.rejections + jnp.where(accepted, 0.0, 1.0)
-    steps = jnp.where(is_lost(dynamics, x, path.x), _ANY_BUDGET, path.steps + 1)
-    return path._replace(step=following, steps=steps, rejected=~accepted, rejections=rejections), reached
+    swamped = is_growing(state._replace(path=taken)) & (abs(diagonal) * (time - taken.epoch) > SWAMPED)
+    return taken._replace(
+        error=error,
+        worst_error=jnp.maximum(path.worst_error, abs(error)),
+        doubt=doubt,
+        early_doubt=jnp.where(largest < 30 * state.largest_initial, doubt, path.early_doubt),
+        pace=pace,
+        resting=resting,
+        escaping=jnp.any(swamped) | (largest > HUGE * jnp.maximum(state.largest_initial, 1.0)),
+    )
 
 
 def _without_delay(error: Array, change: Array, per_size: Array) -> Array:
