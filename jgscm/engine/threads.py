@@ -20,6 +20,7 @@ from jgscm.engine.rows import Columns, Outcome, RowSolver, host_rows, roundings_
 from jgscm.engine.solver import STATUS, TRAITS
 
 _CHUNK_ELEMENTS = 2**17  # of rows: they stay in cache, and Ctrl-C is heard soon
+_USUAL_CHUNK = 1024  # rows at least, since the slowest draw of a chunk ends with the lanes beside it empty
 _LEAST_CHUNK = 64
 _ALIGNMENT = 64  # bytes, at which JAX adopts an array without copying it
 
@@ -32,8 +33,8 @@ def solve_in_threads(inputs: Inputs, solver: RowSolver, columns: Columns) -> Out
     workers = cores() if count > _LEAST_CHUNK else 1
     width = len(inputs.system.row_bounds.lower) + 1
     # A chunk that is padded to a compiled size is cut short only to give each core one.
-    share = max(_LEAST_CHUNK, -(-count // (workers if solver.chunk else 4 * workers)))
-    chunk = min(share, solver.chunk or max(_LEAST_CHUNK, _CHUNK_ELEMENTS // width))
+    share = max(_LEAST_CHUNK, -(-count // (workers if solver.chunk or workers == 1 else 4 * workers)))
+    chunk = min(share, solver.chunk or max(_USUAL_CHUNK, _CHUNK_ELEMENTS // width))
     drawn: dict[str, Any] = {}
     blocks = _blocks(inputs, drawn, dtype)
     if count == 1:  # nothing to schedule or gather

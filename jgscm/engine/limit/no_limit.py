@@ -40,12 +40,13 @@ def _is_noisy(state: State) -> Array:
     return jnp.any((state.course.noise > 0.1 * state.tolerances[0] * state.yardstick) & ~state.course.frozen)
 
 
-def is_stuck(state: State) -> Array:
-    """Whether a long window of steps has got nowhere in time, as at a pole of the rates."""
+def is_stuck(state: State, diagonal: Array) -> Array:
+    """Whether a long window of steps has got nowhere in time, as at a pole of the rates or when rounding swamps them."""
     path, last = state.path, state.windows
     is_slow = path.time <= jnp.where(path.doubt > 0.5, 1.15, 1.001) * last.time
     chatters = is_slow & (path.rejections > 0.25 * (path.steps - last.opened))
-    crawls = (path.time <= last.time) | (_is_noisy(state) & (path.time < 3 * last.time) & (path.pace < 10))
+    is_blurred = _is_noisy(state) | jnp.any((abs(diagonal) * path.step > 10 * SWAMPED) & ~state.course.frozen)
+    crawls = (path.time <= last.time) | (is_blurred & (path.time < 3 * last.time) & (path.pace < 10))
     return (path.steps >= last.closes) & (chatters | (crawls & (last.opened >= _LONGEST_INSTANT)))
 
 

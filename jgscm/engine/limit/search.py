@@ -55,8 +55,9 @@ class LimitSearch:
         return when(is_due, self._decide, state._replace(given=state.given.at(state.path.time)))._replace(given=given)
 
     def _decide(self, before: State) -> State:
-        stuck, is_jammed = is_stuck(before), before.path.agenda is not None and before.path.agenda.jammed > 0
-        state = self._review(before)
+        slopes, diagonal = self._dynamics.jacobian(before.path.x, before.given)
+        stuck, is_jammed = is_stuck(before, diagonal), before.path.agenda is not None and before.path.agenda.jammed > 0
+        state = self._review(before, slopes, diagonal)
         state = state.with_course(next_review=state.path.steps + ROUND, reviewed=state.path.time)._replace(
             waited=number(0)
         )
@@ -91,10 +92,9 @@ class LimitSearch:
         traits = jnp.where(status == Status.SOLVED.value, state.traits, 0.0)
         return jnp.concatenate([jnp.where(outside, jnp.nan, values), state.age[None], status[None], traits[None]])
 
-    def _review(self, state: State) -> State:
+    def _review(self, state: State, slopes: Array, diagonal: Array) -> State:
         dynamics, path, given = self._dynamics, state.path, state.given
         rates, terms = dynamics.rates(path.x, given), dynamics.terms(path.x, given)
-        slopes, diagonal = dynamics.jacobian(path.x, given)
         span = jnp.minimum(path.step, jnp.maximum(path.time, state.course.first_step))
         stepper, is_open = state.stepper(dynamics), future.is_schedule_open(dynamics, state)
         matrix = stepper.shifted(slopes, stepper.rows_by_law(diagonal, span), 1 / span)
