@@ -68,6 +68,7 @@ def test_the_vector_forms_of_exp_log_and_pow_agree_with_the_c_library():
     special = [0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 0.5, -0.5, 1e-300, 1e300, 709.0, 800.0, -800.0, np.inf, np.nan]
     pairs = np.stack([10 ** random.uniform(-30, 30, 4000), random.uniform(-6, 6, 4000)], axis=1)
     pairs[:2000, 0] = random.uniform(-3, 3, 2000)
+    pairs[::5, 1] = random.integers(-2, 18, 800)
     pairs = np.concatenate([pairs, [(x, y) for x in special for y in special]])
     found = natively(lambda x: jnp.concatenate([lax.exp(x[:1]), lax.log(x[:1]), lax.pow(x[:1], x[1:])]), pairs)
     with np.errstate(all="ignore"):

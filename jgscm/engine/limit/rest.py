@@ -66,12 +66,13 @@ def _accuracy_on_continuum(state: State, rest: Polished) -> tuple[Array, State]:
     """Whether the errors that never die out are too large, and the order to start over at a level that suits them.
 
     The errors of long steps may cancel in their estimate by chance. So a rough estimate must be far smaller than is
-    needed, or else a second attempt must end in the same place.
+    needed, above all if it was once large, or else a second attempt must end in the same place.
     """
     course = state.course
     allowed = jnp.where(course.level < FINEST, 1e-6, 1e-5) * state.yardstick + course.noise
     excess = jnp.max(abs(rest.error) / allowed)
-    is_tiny = jnp.all(abs(rest.error) <= 2e-9 * state.sizes + course.noise)
+    tiny = jnp.where(state.path.worst_error <= 1e-6 * state.sizes, 2e-8, 2e-10) * state.sizes
+    is_tiny = jnp.all(abs(rest.error) <= tiny + course.noise)
     is_confirmed = jnp.all(abs(rest.x - course.rough_limit) <= 3 * allowed)
     is_sure = (course.level >= 1) | ((course.level == 0) & is_tiny) | ((course.level == CONFIRMING) & is_confirmed)
     confirming = state.finer().with_course(level=number(CONFIRMING), rough_limit=rest.x)
