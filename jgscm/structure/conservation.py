@@ -1,6 +1,7 @@
 """Linear conservation laws that hold for all parameter values."""
 
 import collections
+from collections.abc import Collection
 from typing import NamedTuple
 
 from jgscm.numerics.expressions import Graph, Node, bits
@@ -19,16 +20,19 @@ class Law(NamedTuple):
     drift: Node
 
 
-def conservation_laws(graph: Graph, rates: list[Node]) -> list[Law]:
-    """A basis of the combinations of `rates` in which every term that depends on the state cancels."""
+def conservation_laws(graph: Graph, rates: list[Node], delicate: Collection[int] = ()) -> list[Law]:
+    """A basis of the combinations of `rates` in which every term that depends on the state cancels.
+
+    The `delicate` variables need their own equations, and are dependent only where no other can be.
+    """
     algebra = Algebra(graph)
     expansions = algebra.expand(rates, varying=-1)
     rows: dict[int, Row] = {i: {**terms, i: ONE} for i, terms in enumerate(expansions)}
     readers = collections.Counter(j for rate in rates for j in bits(rate.support))
 
-    def reluctance(i: int, _: object) -> tuple[bool, int]:
+    def reluctance(i: int, _: object) -> tuple[bool, bool, int]:
         # A law replaces its dependent variable's row. That suits a row with no diagonal entry, or else a dense one.
-        return not rates[i].support >> i & 1, readers[i] + rates[i].support.bit_count()
+        return i not in delicate, not rates[i].support >> i & 1, readers[i] + rates[i].support.bit_count()
 
     if eliminate(algebra, rows, lambda column: not isinstance(column, int) and column != FIXED, reluctance) is None:
         return []

@@ -15,9 +15,11 @@ from jgscm.numerics.expressions import Node, ancestors, bits, fixed_parts
 from jgscm.numerics.matrices import DenseMatrices, Matrices, SparseMatrices, elimination_order
 from jgscm.numerics.program import Program
 from jgscm.structure.conservation import Law, conservation_laws
+from jgscm.structure.features import approaches, is_polynomial
 from jgscm.structure.feeding import Readers
 from jgscm.structure.populations import populations
 from jgscm.structure.rounding import Rounding
+from jgscm.structure.siphons import breeding_groups, depths_of
 from jgscm.structure.system import System
 from jgscm.structure.timing import Timing, jumps_in, switch_of
 
@@ -90,7 +92,9 @@ class Dynamics(abc.ABC):
         breaks = list(dict.fromkeys(node for node in breaks if node and node.support))
         self._breaks = Program([parts.unknowns, parts.row], [breaks, [node.args[0] for node in breaks]])
         self.has_breaks = bool(breaks)
-        self.has_features = not all(map(_is_polynomial, parts.equations))
+        self.has_features = not all(map(is_polynomial, parts.equations))
+        self._approaches = approaches(parts)
+        self._depths: Program | None = None
 
     def _hoist(self, nodes: Sequence[Node], *more: Sequence[Node]) -> None:
         """Computes once per draw whatever `nodes` and the laws need that does not depend on the state."""
@@ -126,6 +130,18 @@ class Dynamics(abc.ABC):
         """Whole numbers that change where the rates can jump, and the continuous gauges behind them."""
         return self._breaks(x, given.row[: self._breaks.sizes[1]])
 
+    def approach(self, x: jax.Array, velocity: jax.Array, given: Given) -> Any:
+        """The inverse of the time in which the state would reach a sudden feature of the rates, or zero."""
+        if self._approaches is None:
+            return 0.0
+        time, row = jnp.asarray(given.time, float)[None], given.row[: self._approaches.sizes[3]]
+        (rates,) = self._approaches(x, velocity, time, row)
+        return jnp.max(jnp.where(rates > 0, rates, 0.0))
+
+    def depths(self, shares: jax.Array) -> jax.Array | None:
+        """From each unknown's share of its size: that of its breeding group, up to 1. None if there are no groups."""
+        return self._depths and self._depths(shares)[0]
+
     def law_sizes(self, diagonal: jax.Array, sizes: jax.Array, given: Given) -> list[jax.Array]:
         """At each dependent variable: how fast its law's members turn over, and the weighted size of the others."""
         return self._law_sizes(diagonal, sizes, given.constants)
@@ -160,15 +176,18 @@ class SparseDynamics(Dynamics):
     explicit = True
     matrices: SparseMatrices
 
-    def __init__(self, system: System, laws: list[Law], pattern: list[tuple[int, int]], order: list[int]) -> None:
+    def __init__(
+        self, system: System, laws: list[Law], groups: list[set[int]], pattern: list[tuple[int, int]], order: list[int]
+    ) -> None:
         super().__init__(system, laws)
         parts, graph = system.expressions, system.expressions.graph
         rates = [rate - excess for rate, excess in zip(parts.equations, self._excess, strict=True)]
         slopes = {(i, j): slope for i, row in enumerate(jacobian(rates)) for j, slope in row.items()}
-        slopes = {at: slope if _is_polynomial(slope) else finite_or_zero(slope) for at, slope in slopes.items()}
+        slopes = {at: slope if is_polynomial(slope) else finite_or_zero(slope) for at, slope in slopes.items()}
         ageing = [slopes.pop((i, self.size), graph.zero) for i in range(self.size)]
         terms = magnitudes(parts.equations)
-        self.populations = populations(system) & np.array([i not in self.laws for i in range(self.size)])
+        self.populations = np.isin(range(self.size), [min(group) for group in groups if len(group) == 1])
+        self._depths = depths_of(self.size, [group for group in groups if len(group) > 1])
         self.has_edges = any(node.support and node.op in _EDGED for node in ancestors(rates))
         self.matrices = SparseMatrices(pattern, order)  # pyright: ignore[reportIncompatibleVariableOverride]
         self._hoist([*rates, *slopes.values(), *ageing, *terms, *parts.values], parts.initial)
@@ -282,21 +301,21 @@ def _holds(system: System) -> Iterator[tuple[Node, Node]]:
         yield (rate.args[0], rate.args[2]) if is_switched and i not in jumping else (zero, rate)
 
 
-def _is_polynomial(node: Node) -> bool:
-    varying = [
-        part for part in ancestors([node]) if part.support and not (part.op == "div" and not part.args[1].support)
-    ]
-    return all(part.op in ("input", "add", "sub", "mul", "neg") for part in varying)
-
-
 def plan_dynamics(system: System) -> Dynamics:
-    parts = system.expressions
-    laws = conservation_laws(parts.graph, [rate for _, rate in _holds(system)])
-    size = len(parts.unknowns)
+    parts, rates = system.expressions, [rate for _, rate in _holds(system)]
+    laws, size = conservation_laws(parts.graph, rates), len(parts.unknowns)
     most_work = _MOST_WORK + _MOST_WORK_PER_VARIABLE * size
     if parts.opaque or jacobian_work(parts.equations) > most_work:
         return DenseDynamics(system, laws)
+    groups = [{int(i)} for i in np.flatnonzero(populations(system))] + breeding_groups(system)
+    groups = [group for group in groups if not any(law.weights.keys() <= group for law in laws)]
+    # A law gives its dependent variable the rounding errors of the other members, which would drown a scarce one.
+    if any(law.dependent in group for law in laws for group in groups):
+        laws = conservation_laws(parts.graph, rates, set().union(*groups))
+        groups = [group for group in groups if not any(law.dependent in group for law in laws)]
     pattern = {(i, j) for i, rate in enumerate(parts.equations) for j in bits(rate.support | 1 << i) if j < size}
     pattern.update((law.dependent, j) for law in laws for j in law.weights)
     order = elimination_order(size, pattern, most_work)
-    return DenseDynamics(system, laws) if order is None else SparseDynamics(system, laws, sorted(pattern), order)
+    return (
+        DenseDynamics(system, laws) if order is None else SparseDynamics(system, laws, groups, sorted(pattern), order)
+    )

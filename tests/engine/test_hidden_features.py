@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.integrate
 
 import jgscm
 from jgscm import ODE, Status, read_antimony
@@ -16,6 +17,51 @@ def test_populations_that_a_drug_all_but_wipes_out_come_back_in_the_right_shares
     expected = (np.sqrt(1 + 4 * ratio) - 1) / (2 * ratio)
     np.testing.assert_allclose(jgscm.solve(model, {"k": k}).values["X"], expected, rtol=2e-6)
     np.testing.assert_allclose(jgscm.simulate(model, [2000.0], {"k": k}).values["X"][:, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("renewal", "inflow"), [("->S; m; S->; m*S", "1-S"), ("R->S; m*R", "R")])
+def test_an_epidemic_with_a_latent_stage_returns_on_time_from_a_deep_trough(renewal, inflow):
+    model = read_antimony(f"{renewal}; S->E; 3*S*I; E->I; E; I->R; I; S=1; E=1e-3; I=1e-3; R=0; m=2e-3")
+
+    def rates(_, state):
+        S, log_e, log_i, R = state
+        gain = 2e-3 * (R if inflow == "R" else 1 - S)
+        return [
+            gain - 3 * S * np.exp(log_i),
+            3 * S * np.exp(log_i - log_e) - 1,
+            np.exp(log_e - log_i) - 1,
+            np.exp(log_i) - gain,
+        ]
+
+    times, start = [100.0, 300, 400, 450, 600], [1, np.log(1e-3), np.log(1e-3), 0]
+    expected = np.exp(scipy.integrate.solve_ivp(rates, [0, 600], start, "LSODA", times, rtol=1e-11, atol=1e-12).y[2])
+    assert expected.min() < 1e-14
+    np.testing.assert_allclose(jgscm.simulate(model, times).values["I"], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("bump", "edge"),
+    [
+        (lambda z: 2 * jnp.exp(-z * z), -np.sqrt(np.log(2))),
+        (lambda z: 2 / (1 + z**4), -1),
+        (lambda z: 2 / jnp.cosh(z), -np.arccosh(2)),
+        (lambda z: jnp.tanh(z) - jnp.tanh(z - 20), 0),
+    ],
+)
+def test_a_narrow_barrier_in_the_state_stops_every_draw(bump, edge):
+    model = ODE(lambda v: {"x": (2 - v.x) * (1 - bump((v.x - v.at) / v.width))}, {"x": 0.1}, {"at": 1.0, "width": 1.0})
+    at, width = np.linspace(0.5, 1.5, 60), np.geomspace(1e-5, 0.03, 60)
+    solution = jgscm.solve(model, {"at": at, "width": width})
+    np.testing.assert_allclose(solution.values["x"], at + edge * width, rtol=1e-6)
+
+
+def test_a_continuum_is_noticed_where_the_fixed_probe_lies_across_it():
+    model = ODE(
+        lambda v: {"x": -v.x, "y": v.a * v.x * jnp.cos(v.w * v.x) * v.y}, {"x": 1.0, "y": 1.0}, {"a": 1.0, "w": 1.0}
+    )
+    random = np.random.default_rng(0)
+    a, w = random.uniform(-3, 3, 10_000), random.uniform(0.1, 12, 10_000)
+    np.testing.assert_allclose(jgscm.solve(model, {"a": a, "w": w}).values["y"], np.exp(a * np.sin(w) / w), rtol=5e-6)
 
 
 def test_a_population_that_sinks_beyond_all_numbers_is_undecided():

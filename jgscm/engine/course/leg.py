@@ -161,7 +161,7 @@ class Leg:
         sizes = jnp.maximum(control.peak, control.typical)
         given = parts(state.given, order)[0]._replace(row=row[: self._inputs], shared=shared)
         plain = Stepper(dynamics, given, control.peak, jnp.zeros(len(sizes), bool))
-        negligible = plain.negligible(rtol * SMALL * sizes)
+        negligible = plain.negligible(rtol * SMALL * sizes, parts(state.point, order)[0].x, sizes)
 
         def attempt(given: Given, point: _Point) -> tuple[Span, Step]:
             span = Switching(dynamics.timing, given, point.agenda, order).span(point.x, control.step, state.stop)

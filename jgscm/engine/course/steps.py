@@ -98,8 +98,10 @@ class Stepper(NamedTuple):
         own = abs(repeat_while(lambda carry: carry[1], spread, (x, jnp.any(x == 0)))[0])
         return jnp.where((own > 0) & (own < gap * borrowed), own, borrowed)
 
-    def negligible(self, usual: Array) -> Array:
-        """The error that never matters, which for a population is none."""
+    def negligible(self, usual: Array, x: Array, sizes: Array) -> Array:
+        """The error that never matters. For a population there is none, and for a breeding group it sinks with it."""
+        if (depths := self.dynamics.depths(abs(x) / sizes)) is not None:
+            usual = usual * depths + 2 * DEEPEST
         is_population = self.dynamics.populations
         return jnp.where(is_population, DEEPEST, usual) if is_population.any() else usual
 
@@ -108,6 +110,7 @@ class Stepper(NamedTuple):
         timing, largest = self.dynamics.timing, jnp.maximum(jnp.max(self.peak), jnp.max(abs(x)))
         pace = jnp.max(abs(velocity) / jnp.maximum(jnp.minimum(sizes, largest), abs(x)))
         longest = jnp.where(pace > 0, 2 / pace, jnp.inf) if self.dynamics.has_features else jnp.full((), jnp.inf)
+        longest = jnp.minimum(longest, jnp.divide(0.75, self.dynamics.approach(x, velocity, self.given)))
         if timing and timing.in_rates:
             longest = jnp.minimum(longest, timing.stride * jnp.maximum(self.given.time, 100 * first_step))
         return longest

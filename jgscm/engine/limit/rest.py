@@ -73,7 +73,8 @@ def _accuracy_on_continuum(state: State, rest: Polished) -> tuple[Array, State]:
     excess = jnp.max(abs(rest.error) / allowed)
     tiny = jnp.where(state.path.worst_error <= 1e-6 * state.sizes, 2e-8, 2e-10) * state.sizes
     is_tiny = jnp.all(abs(rest.error) <= tiny + course.noise)
-    is_confirmed = jnp.all(abs(rest.x - course.rough_limit) <= 3 * allowed)
+    was_small = (abs(rest.error) <= 2e-8 * state.sizes) | (state.path.worst_error <= 3e-6 * state.sizes)
+    is_confirmed = jnp.all((abs(rest.x - course.rough_limit) <= 3 * allowed) & was_small)
     is_sure = (course.level >= 1) | ((course.level == 0) & is_tiny) | ((course.level == CONFIRMING) & is_confirmed)
     confirming = state.finer().with_course(level=number(CONFIRMING), rough_limit=rest.x)
     return ~((excess <= 1) & is_sure), choose((course.level == 0) & (excess < 30), confirming, state.finer())

@@ -181,9 +181,7 @@ class State(NamedTuple):
 
     def finer(self) -> "State":
         level = jnp.minimum(jnp.floor(self.course.level) + 1, FINEST)
-        return self.with_course(level=level).ended(
-            number(AGAIN)
-        )
+        return self.with_course(level=level).ended(number(AGAIN))
 
     def ended(self, status: Status | Array) -> "State":
         return self._replace(status=number(status))

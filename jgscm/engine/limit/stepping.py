@@ -60,7 +60,7 @@ def stepped(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
     switching = Switching(timing, state.given, path.agenda)
     span = switching.span(x, h) if timing else Span(h, path.time + h, path.time + h)
     step, matrix, diagonal = stepper.step(x, span.length, span.end)
-    negligible = stepper.negligible(tolerance * floor * state.sizes + 10 * course.noise)
+    negligible = stepper.negligible(tolerance * floor * state.sizes + 10 * course.noise, x, state.sizes)
     excess = jnp.max(abs(step.error) / (tolerance * jnp.maximum(abs(x), abs(x + step.change)) + negligible))
     excess = jnp.where(jnp.isfinite(excess + jnp.sum(step.change)), excess, jnp.inf)
     accepted = excess <= 1

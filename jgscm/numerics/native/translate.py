@@ -137,6 +137,8 @@ class Translator:
                 return [operands[0].view(shape, lambda at: tuple(at[axis] for axis in params["broadcast_dimensions"]))]
             case "reshape" | "squeeze":
                 return [arrays.in_memory(arrays.pointer(operands[0]), shape, operands[0].is_truth)]
+            case "slice" if operands[0].is_stored and params["start_indices"] == (0,) and not params["strides"]:
+                return [arrays.in_memory(str(operands[0].memory), shape, operands[0].is_truth)]
             case "slice" if len(shape) == 1 and params["strides"] in (None, (1,)):
                 return [operands[0].view(shape, lambda at: (writer.strided(params["start_indices"][0], 1, at[0]),))]
             case "unstack" if params["axis"] == 0:

@@ -1,0 +1,102 @@
+"""Finds the groups of variables that make each other, such as the exposed and the infected, and so can come back.
+
+A siphon is a set of variables whose rates are all zero whenever they all are.
+"""
+
+import collections
+import functools
+import operator
+from collections.abc import Iterable
+
+from jgscm.numerics.expressions import Graph, Node, ancestors, bits
+from jgscm.numerics.program import Program
+from jgscm.structure.system import System
+from jgscm.structure.terms import ONE, Algebra, Terms
+
+_MOST_WORK = 200_000
+
+
+def breeding_groups(system: System) -> list[set[int]]:
+    """The least siphons of several variables whose total may grow."""
+    parts = system.expressions
+    algebra = Algebra(parts.graph)
+    rates = algebra.expand(parts.equations, varying=-1)
+    zeroed_by = _zeroed_by([atom for rate in rates for powers in rate for atom, _ in powers], parts.clock)
+    # For each variable, what is needed by each term that makes it.
+    sources = [
+        [needs for powers in rate if not (needs := _union(zeroed_by[a] for a, p in powers if p > 0)) >> i & 1]
+        for i, rate in enumerate(rates)
+    ]
+
+    def may_grow(group: int) -> bool:
+        total: Terms = {}
+        for i in bits(group):
+            algebra.add_to(total, rates[i], ONE)
+        return any(c.number > 0 or any(atom.op in ("add", "sub") for atom, _ in c.powers) for c in total.values())
+
+    return [set(bits(group)) for group in _Siphons(sources).least() if group.bit_count() > 1 and may_grow(group)]
+
+
+def depths_of(size: int, groups: list[set[int]]) -> Program | None:
+    """From a number for each variable: the least total over a group that holds it, and at most 1."""
+    graph = Graph()
+    shares, depths = graph.inputs(size), [graph.one] * size
+    for group in groups:
+        total = graph.sum(shares[i] for i in sorted(group))
+        for i in group:
+            depths[i] = depths[i].apply("min", total)
+    return Program([shares], [depths]) if groups else None
+
+
+class _Siphons:
+    """Sets of variables are bit masks."""
+
+    def __init__(self, sources: list[list[int]]) -> None:
+        self._sources, self._work = sources, 0
+        self._dependents = collections.defaultdict(set)
+        for i, own in enumerate(sources):
+            for j in bits(_union(own)):
+                self._dependents[j].add(i)
+
+    def least(self) -> list[int]:
+        """For each variable, one siphon that holds it and no smaller siphon, if that is found within the budget."""
+        everything, found = range(len(self._sources)), []
+        whole = self._within((1 << len(everything)) - 1, set(everything))
+        for i in bits(whole):
+            if self._work > _MOST_WORK or any(group >> i & 1 for group in found):
+                continue
+            group = whole
+            for j in bits(whole & ~(1 << i)):
+                if group >> j & 1 and (smaller := self._without(group, j)) >> i & 1:
+                    group = smaller
+            if not self._without(group, i):
+                found.append(group)
+        return found
+
+    def _without(self, group: int, member: int) -> int:
+        return self._within(group & ~(1 << member), set(self._dependents[member]))
+
+    def _within(self, group: int, doubtful: set[int]) -> int:
+        """The largest siphon in a group, of which only the `doubtful` may have a source outside."""
+        while doubtful:
+            i, self._work = doubtful.pop(), self._work + 1
+            if group >> i & 1 and not all(needs & group for needs in self._sources[i]):
+                group &= ~(1 << i)
+                doubtful |= self._dependents[i]
+        return group
+
+
+def _zeroed_by(nodes: list[Node], clock: Node) -> dict[Node, int]:
+    """For these nodes and their parts: a bit for each unknown whose zero makes it zero."""
+    found: dict[Node, int] = {}
+    for node in ancestors(nodes):
+        a, b, c, *_ = *(found[arg] for arg in node.args), 0, 0, 0
+        rules = {"add": a & b, "sub": a & b, "max": a & b, "min": a & b, "mul": a | b, "select": b & c}
+        rules |= dict.fromkeys(("neg", "div", "abs", "pow", "sqrt", "tanh", "expm1", "log1p"), a)
+        rules |= {"input": node.support & ~clock.support, "constant": -(node.value == 0)}
+        found[node] = rules.get(node.op, 0)
+    return found
+
+
+def _union(masks: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, masks, 0)
