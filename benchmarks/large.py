@@ -23,8 +23,8 @@ from tests.shared_data import SHARED  # noqa: E402
 RECEPTORS = SHARED / "biomodels" / "BIOMD0000000452.xml"
 
 
-def screen(draws=100, peer_draws=5, every=12):
-    """The peer runs every twelfth target with fewer draws, and its times are scaled up."""
+def screen(draws=1000, peer_draws=20, every=4):
+    """The peer runs every fourth target with fewer draws, and its times are scaled up."""
     began = time.process_time()
     model = jgscm.read_sbml(RECEPTORS)
     species = [name for name in model.states if any(name in r.species for r in model.reactions.values())]
@@ -44,6 +44,7 @@ def screen(draws=100, peer_draws=5, every=12):
         compared += int(own.ok[:peer_draws].sum())
     theirs = len(species) * (np.mean(loading) + np.mean(running))
     print(f"Screen of {len(species)} targets: {ours:.0f} s against {theirs:.0f} s, {theirs / ours:.1f}× (goal 5×)")
+    print(f"  the peer takes {np.mean(loading):.2f} s to load and {np.mean(running) / draws * 1e3:.1f} ms a draw")
     print(
         f"  {agree} of {compared} solved draws agree; {', '.join(f'{n:,} {s.name}' for s, n in found.counts().items())}"
     )

@@ -7,8 +7,10 @@ import numpy as np
 
 
 def pin_to_one_core():
-    """Call it before JAX is imported."""
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    """Call it before JAX is imported. NumPy's threads are running already."""
+    core = {max(os.sched_getaffinity(0))}
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), core)
 
 
 def shortest_time(run, repeats=3):

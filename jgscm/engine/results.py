@@ -154,7 +154,8 @@ class Trajectories(Result):
         return pd.DataFrame(self._columns(trailing=1), index=index)
 
     def __repr__(self) -> str:
-        return f"{self._verdicts()}; {len(self._values)} variables at {self.times.shape[-1]} times"
+        variables, times = len(self._values), self.times.shape[-1]
+        return f"{self._verdicts()}; {variables} variable{'s' * (variables != 1)} at {times} time{'s' * (times != 1)}"
 
 
 def element_names(name: str, shape: Shape) -> list[str]:

@@ -14,18 +14,43 @@ from jax.sharding import PartitionSpec
 from jgscm.engine.devices import AXIS, WHOLE, mesh_of
 from jgscm.engine.draws import skipped
 from jgscm.engine.inputs import Inputs, Layout
+from jgscm.engine.rows import Columns, RowSolver, roundings_of
 from jgscm.numerics.wide import Narrowed
 
-Run = Callable[[Layout, Narrowed, list[Any]], list[jax.Array]]
-"""From the narrowed arguments of `Layout.pieces`, and any others, to arrays that have the batch axes first."""
+
+@dataclasses.dataclass(frozen=True)
+class Share:
+    """One device's part of a traced batch: how its arrays enter the 64-bit region, and how results leave it."""
+
+    layout: Layout
+    narrowed: Narrowed
+    roundings: tuple[float, ...]
+    dtype: Any
+
+    def opened(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
+        """What `Layout.pieces` returns, and then the further arguments of the call."""
+        fixed, key, laws, *more = self.narrowed.widened(arrays)
+        return *self.layout.pieces((fixed, key, laws), self.roundings), *more
+
+    def closed(self, status: jax.Array, numbers: jax.Array, columns: Columns, drawn: Any) -> list[jax.Array]:
+        """The status, the chosen columns and the drawn values, in the caller's types."""
+        batch = self.layout.batch
+        chosen = [numbers[:, at : at + math.prod(shape)].reshape(batch + shape) for at, shape in columns]
+        return [status.reshape(batch).astype(jnp.int32), *(a.astype(self.dtype) for a in (*chosen, *drawn.values()))]
 
 
-def call_sharded(run: Run, inputs: Inputs, devices: Sequence[Any] | None, *more: Any) -> list[jax.Array]:
+Run = Callable[[Share, list[Any]], list[jax.Array]]
+"""From the arrays that a share opens, to arrays that have the batch axes first."""
+
+
+def call_sharded(run: Run, inputs: Inputs, solver: RowSolver, devices: Sequence[Any] | None, *more: Any) -> list[jax.Array]:
     """`run` on the whole batch, or on each device's share of the draws or else of the longest axis."""
     layout, batch = inputs.layout, inputs.batch
     fixed = [inputs.fixed[name] for name in layout.fixed]
+    roundings, dtype = tuple(roundings_of(inputs, solver).tolist()), jax.dtypes.canonicalize_dtype(float)
     if devices is None or math.prod(batch) <= 1:
-        return run(layout, *Narrowed.of((fixed, inputs.key, inputs.laws, *more)))
+        narrowed, arrays = Narrowed.of((fixed, inputs.key, inputs.laws, *more))
+        return run(Share(layout, narrowed, roundings, dtype), arrays)
     axis = len(batch) - 1 if layout.sampler else int(np.argmax(batch))
     share, split = -(-batch[axis] // len(devices)), PartitionSpec(*[None] * axis, AXIS)
     layout = dataclasses.replace(layout, batch=(*batch[:axis], share, *batch[axis + 1 :]))
@@ -37,7 +62,7 @@ def call_sharded(run: Run, inputs: Inputs, devices: Sequence[Any] | None, *more:
     def run_share(*arrays: Any) -> list[jax.Array]:
         own, key, *rest = jax.tree.unflatten(narrowed.tree, arrays)
         key = key and skipped(key, share * lax.axis_index(AXIS).astype(np.uint32))
-        return run(layout, narrowed, jax.tree.leaves((own, key, *rest)))
+        return run(Share(layout, narrowed, roundings, dtype), jax.tree.leaves((own, key, *rest)))
 
     specs = [split if has else WHOLE for has in is_split] + [WHOLE] * (len(arrays) - len(fixed))
     sharded = jax.shard_map(run_share, mesh=mesh_of(devices), in_specs=tuple(specs), out_specs=split, check_vma=False)

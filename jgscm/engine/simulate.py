@@ -15,17 +15,17 @@ from jgscm.engine.course.leg import Accuracy
 from jgscm.engine.course.readouts import Readouts
 from jgscm.engine.draws import checked_count, checked_key
 from jgscm.engine.eager import as_jax, solve_eagerly
-from jgscm.engine.inputs import Inputs, Layout, chosen_outputs, fingerprint
+from jgscm.engine.inputs import Inputs, chosen_outputs, fingerprint
 from jgscm.engine.options import Options
 from jgscm.engine.resources import cores, sharing_cores
 from jgscm.engine.results import Solution, Trajectories
-from jgscm.engine.rows import roundings_of
-from jgscm.engine.sharding import call_sharded
+from jgscm.engine.rows import Columns
+from jgscm.engine.sharding import Share, call_sharded
 from jgscm.engine.stage import built_once, is_native
 from jgscm.model.base import initial_name, push_name
 from jgscm.model.ode import ODE
 from jgscm.model.values import Assignments, Unchecked, is_random, is_traced
-from jgscm.numerics.wide import Narrowed, call_wide
+from jgscm.numerics.wide import call_wide
 
 if TYPE_CHECKING:
     import diffrax
@@ -86,12 +86,11 @@ def simulate(
     inputs.check_room(columns)
     course = _Course(integrator, times)
     if inputs.is_traced or is_traced(times):
-        roundings, dtype = tuple(roundings_of(inputs, course).tolist()), jax.dtypes.canonicalize_dtype(float)
 
-        def run(layout: Layout, narrowed: Narrowed, arrays: list[Any]) -> list[jax.Array]:
-            return call_wide(_Traced(integrator, layout, narrowed, roundings, columns, dtype), *arrays)
+        def run(share: Share, arrays: list[Any]) -> list[jax.Array]:
+            return call_wide(_Follow(share, integrator, columns), *arrays)
 
-        status, *arrays = call_sharded(run, inputs, options.devices, times)
+        status, *arrays = call_sharded(run, inputs, course, options.devices, times)
         drawn = dict(zip(inputs.layout.drawn, arrays[len(columns) :], strict=True))
     else:
         with jax.core.eval_context():
@@ -128,21 +127,15 @@ def _continuing(ode: ODE, start: Solution, exogenous: Assignments | None) -> ODE
 
 
 @dataclasses.dataclass(frozen=True)
-class _Traced:
+class _Follow:
+    share: Share
     integrator: Integrator
-    layout: Layout
-    narrowed: Narrowed
-    roundings: tuple[float, ...]
-    columns: Any
-    dtype: Any
+    columns: Columns
 
     def __call__(self, *arrays: Any) -> list[jax.Array]:
-        *arguments, times = self.narrowed.widened(arrays)
-        pieces, shared, drawn = self.layout.pieces(arguments, self.roundings)
+        pieces, shared, drawn, times = self.share.opened(arrays)
         numbers, status = self.integrator(pieces, shared, times)
-        batch = self.layout.batch
-        chosen = [numbers[:, at : at + math.prod(shape)].reshape(batch + shape) for at, shape in self.columns]
-        return [status.reshape(batch).astype(jnp.int32), *(a.astype(self.dtype) for a in (*chosen, *drawn.values()))]
+        return self.share.closed(status, numbers, self.columns, drawn)
 
 
 class _Course:

@@ -11,23 +11,25 @@ def populations(system: System) -> np.ndarray:
     """Which unknowns have a rate x g, where g varies and may be positive."""
     parts = system.expressions
     signed = {x for x, lower in zip(parts.unknowns, system.bounds.lower, strict=True) if lower < 0}
-    found = []
+    found, zeros = [], zeroed_by(parts.equations, parts.clock)
     for i, (x, rate) in enumerate(zip(parts.unknowns, parts.equations, strict=True)):
-        slope = jacobian([rate])[0].get(i) if _vanishes_with(rate, x) else None
+        slope = jacobian([rate])[0].get(i) if zeros[rate] & x.support else None
         found.append(
             slope is not None and bool(slope.support) and _sign(slope, signed) != -1 and _sign(rate, signed) != -1
         )
     return np.array(found, bool)
 
 
-def _vanishes_with(rate: Node, x: Node) -> bool:
-    zeros = {x, x.graph.zero}
-    for node in ancestors([rate]):
-        known = [arg in zeros for arg in node.args]
-        rules = {"add": all(known), "sub": all(known), "mul": any(known), "select": all(known[1:])}
-        if rules.get(node.op, node.op in ("neg", "div") and known[0]):
-            zeros.add(node)
-    return rate in zeros
+def zeroed_by(nodes: list[Node], clock: Node) -> dict[Node, int]:
+    """For these nodes and their parts: a bit for each unknown with which it vanishes, at least in proportion."""
+    found: dict[Node, int] = {}
+    for node in ancestors(nodes):
+        a, b, c, *_ = *(found[arg] for arg in node.args), 0, 0, 0
+        rules = {"add": a & b, "sub": a & b, "max": a & b, "min": a & b, "mul": a | b, "select": b & c}
+        rules |= dict.fromkeys(("neg", "div", "abs", "tanh", "expm1", "log1p"), a)
+        rules |= {"input": node.support & ~clock.support, "constant": -(node.value == 0)}
+        found[node] = rules.get(node.op, 0)
+    return found
 
 
 def _sign(expression: Node, signed: set[Node]) -> int:

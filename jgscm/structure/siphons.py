@@ -8,8 +8,9 @@ import functools
 import operator
 from collections.abc import Iterable
 
-from jgscm.numerics.expressions import Graph, Node, ancestors, bits
+from jgscm.numerics.expressions import Graph, bits
 from jgscm.numerics.program import Program
+from jgscm.structure.populations import zeroed_by
 from jgscm.structure.system import System
 from jgscm.structure.terms import ONE, Algebra, Terms
 
@@ -21,10 +22,10 @@ def breeding_groups(system: System) -> list[set[int]]:
     parts = system.expressions
     algebra = Algebra(parts.graph)
     rates = algebra.expand(parts.equations, varying=-1)
-    zeroed_by = _zeroed_by([atom for rate in rates for powers in rate for atom, _ in powers], parts.clock)
+    zeros = zeroed_by([atom for rate in rates for powers in rate for atom, _ in powers], parts.clock)
     # For each variable, what is needed by each term that makes it.
     sources = [
-        [needs for powers in rate if not (needs := _union(zeroed_by[a] for a, p in powers if p > 0)) >> i & 1]
+        [needs for powers in rate if not (needs := _union(zeros[a] for a, p in powers if p > 0)) >> i & 1]
         for i, rate in enumerate(rates)
     ]
 
@@ -84,18 +85,6 @@ class _Siphons:
                 group &= ~(1 << i)
                 doubtful |= self._dependents[i]
         return group
-
-
-def _zeroed_by(nodes: list[Node], clock: Node) -> dict[Node, int]:
-    """For these nodes and their parts: a bit for each unknown whose zero makes it zero."""
-    found: dict[Node, int] = {}
-    for node in ancestors(nodes):
-        a, b, c, *_ = *(found[arg] for arg in node.args), 0, 0, 0
-        rules = {"add": a & b, "sub": a & b, "max": a & b, "min": a & b, "mul": a | b, "select": b & c}
-        rules |= dict.fromkeys(("neg", "div", "abs", "pow", "sqrt", "tanh", "expm1", "log1p"), a)
-        rules |= {"input": node.support & ~clock.support, "constant": -(node.value == 0)}
-        found[node] = rules.get(node.op, 0)
-    return found
 
 
 def _union(masks: Iterable[int]) -> int:
