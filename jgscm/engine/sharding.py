@@ -43,7 +43,9 @@ Run = Callable[[Share, list[Any]], list[jax.Array]]
 """From the arrays that a share opens, to arrays that have the batch axes first."""
 
 
-def call_sharded(run: Run, inputs: Inputs, solver: RowSolver, devices: Sequence[Any] | None, *more: Any) -> list[jax.Array]:
+def call_sharded(
+    run: Run, inputs: Inputs, solver: RowSolver, devices: Sequence[Any] | None, *more: Any
+) -> list[jax.Array]:
     """`run` on the whole batch, or on each device's share of the draws or else of the longest axis."""
     layout, batch = inputs.layout, inputs.batch
     fixed = [inputs.fixed[name] for name in layout.fixed]

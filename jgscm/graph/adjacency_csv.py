@@ -3,29 +3,18 @@
 import csv
 import io
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-# A spreadsheet would run such a name as a formula, so it is written behind an apostrophe.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+from jgscm.data.destination import as_text, from_text, replacing
 
 
 def write(path: Path, nodes: Sequence[str], adjacency: np.ndarray) -> None:
-    """The file is put in place only when it is whole."""
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jgscm-") as folder:
-        with (scratch := Path(folder, "graph")).open("w", encoding="utf-8", newline="") as file:
-            header = ["'" * bool(_FORMULA.match(name)) + name for name in nodes]
-            csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(header)
-            file.writelines(",".join((row + np.uint8(ord("0"))).tobytes().decode()) + "\n" for row in adjacency)
-        if target.exists():
-            scratch.chmod(target.stat().st_mode)
-        scratch.replace(target)
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(map(as_text, nodes))
+        file.writelines(",".join((row + np.uint8(ord("0"))).tobytes().decode()) + "\n" for row in adjacency)
 
 
 def read(path: Path) -> tuple[np.ndarray, list[str]]:
@@ -59,7 +48,7 @@ def read(path: Path) -> tuple[np.ndarray, list[str]]:
                 raise ValueError(f"Line {number} of {path} has {cell!r} under {name!r}, where 0 or 1 belongs.")
             digits[cell] = int(digit[1])
         matrix[i] = bytearray(map(digits.__getitem__, cells))
-    return matrix, [name.removeprefix("'") if _FORMULA.match(name) else name for name in names]
+    return matrix, list(map(from_text, names))
 
 
 def _rows(text: str) -> list[tuple[int, list[str]]]:
