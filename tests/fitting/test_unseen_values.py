@@ -136,7 +136,7 @@ def test_cells_with_unseen_initial_states_against_a_fine_quadrature():
 def test_three_unseen_values_and_the_parameters_of_one():
     """The sum of gamma variables with one rate is a gamma variable."""
     parts = SCM({"Y": lambda v: v.A + v.B + v.C}, dict.fromkeys("ABC", dist.Gamma(3.0, 2.0)))
-    y = np.random.default_rng(6).gamma(12.0, 0.5, 25)
+    y = np.random.default_rng(6).gamma(12.0, 0.5, 50)
     best, errors, value = maximum(lambda p: jax.scipy.stats.gamma.logpdf(y, p[0] + 6, scale=0.5).sum(), [5])
     found = jgscm.fit(parts, {"Y": y}, ["A.concentration"], starts=1, nodes=8)
     assert_allclose(found.log_likelihood, value, atol=0.15)
