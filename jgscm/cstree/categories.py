@@ -87,6 +87,12 @@ class Variable:
             )
         return np.array([*map(self._positions.__getitem__, seen.tolist()), MISSING], np.int32)[codes]
 
+    def labelled(self, positions: np.ndarray) -> Any:
+        """The categories at these positions, as a `pandas.Categorical`."""
+        import pandas as pd
+
+        return pd.Categorical.from_codes(positions, pd.Index(self.categories, tupleize_cols=False))
+
 
 def categories_of(data: Any) -> dict[str, tuple[Hashable, ...]]:
     """Each column's categories, over all settings. Those of a pandas category count even if no row shows them.

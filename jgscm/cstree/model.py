@@ -13,6 +13,7 @@ from jgscm.cstree import estimation, independence, laws, sampling
 from jgscm.cstree.categories import MISSING, encoded, observations
 from jgscm.cstree.inference import Query
 from jgscm.cstree.ldag import LDAG
+from jgscm.cstree.outcomes import Outcomes
 from jgscm.cstree.structure import Context, Face, Structure, agree
 from jgscm.data.table import Table
 from jgscm.fitting.result import Fit
@@ -255,14 +256,18 @@ class CStree(eqx.Module):
         """Serves `jgscm.sample`."""
         return sampling.generate(self._structure, self._parameters(), self._doses, self._noises, key, n)
 
-    def decode(self, draws: Any) -> "pd.DataFrame":
-        """The result of `jgscm.sample` as a data frame of categories, in place of the numbers that stand for them."""
+    def as_solution(self, *fields: Any) -> Outcomes:
+        """Serves `jgscm.sample`."""
+        return Outcomes(*fields, _variables=self._structure.variables)
+
+    def decode(self, table: Any) -> "pd.DataFrame":
+        """A table as a data frame of pandas categories, in place of any numbers that stand for them."""
         import pandas as pd
 
-        table = Table(draws)
+        table = Table(table)
         variables = [self._structure.variables[self._structure.index(name)] for name in table.names]
         columns = zip(variables, encoded(variables, table), strict=True)
-        return pd.DataFrame({v.name: pd.Categorical.from_codes(codes, pd.Index(v.categories)) for v, codes in columns})
+        return pd.DataFrame({variable.name: variable.labelled(codes) for variable, codes in columns})
 
     def _conditional(self, node: int, codes: np.ndarray) -> Any:
         """The axes are the batch of doses, the columns of `codes`, and the categories."""

@@ -1,6 +1,7 @@
 """Drawing from a CStree: each variable inverts its stage's distribution at a uniform noise."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from jgscm.cstree.categories import MISSING
 from jgscm.cstree.structure import Diagram, Structure
 from jgscm.engine.draws import Sampler
+from jgscm.engine.generated import in_chunks
 from jgscm.model.values import Shape, is_random, is_traced, shape_of
 
 
@@ -45,14 +47,16 @@ def generate(
     levels = np.zeros((len(structure.names), table.shape[1]), np.float32)
     for node, variable in enumerate(structure.variables):
         levels[node, : len(variable)] = variable.levels
-    names, batch = tuple(map(noise_name, structure.names)), (*outer, n)
-    values, noise = _draw(key, diagram, table, order, held, laws, fixed, levels, names, sampler, depth, batch)
+    names = tuple(map(noise_name, structure.names))
+
+    def draw(key: Any, n: int) -> tuple[jax.Array, jax.Array]:
+        return _draw(key, diagram, table, order, held, laws, fixed, levels, names, sampler, depth, (*outer, n))
+
+    values, noise = in_chunks(draw, [table, doses, noises], key, n, len(names) * math.prod(outer))
     # The rows are split off here, since compile time would grow with the number of results.
-    values, noise = (values, noise) if is_traced(values) else (np.asarray(values), np.asarray(noise))
     whole = [not doubtful and variable.levels.dtype.kind == "i" for variable in structure.variables]
     columns = [row.astype(np.int32) if flag else row for row, flag in zip(values, whole, strict=True)]
-    columns = columns if is_traced(values) else jax.device_put(columns)
-    return batch, dict(zip(structure.names, columns, strict=True)), dict(zip(names, noise, strict=True))
+    return (*outer, n), dict(zip(structure.names, columns, strict=True)), dict(zip(names, noise, strict=True))
 
 
 def _invert(laws: jax.Array, rows: Any, noise: jax.Array) -> jax.Array:

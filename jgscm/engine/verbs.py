@@ -6,25 +6,22 @@ from typing import Any
 
 import jax
 import jax.core
-import jax.numpy as jnp
 
 from jgscm.engine.draws import checked_count, checked_key
 from jgscm.engine.eager import as_jax, solve_eagerly
+from jgscm.engine.generated import generated
 from jgscm.engine.inputs import Inputs, chosen_outputs
 from jgscm.engine.options import Options
-from jgscm.engine.resources import check_room
 from jgscm.engine.results import Solution
 from jgscm.engine.solver import solver_for
-from jgscm.engine.status import STABLE, Status
+from jgscm.engine.status import STABLE
 from jgscm.engine.traced import solve_traced
 from jgscm.model.backed import Backed
-from jgscm.model.base import Model, Signature
-from jgscm.model.domain import real
+from jgscm.model.base import Model
 from jgscm.model.protocols import Generative
 from jgscm.model.values import Assignments
 
 _DEFAULTS = Options()
-_MANY_DRAWS = 2**18  # beside which it costs little to trace a generator for the size of its result
 
 
 def solve(
@@ -84,7 +81,7 @@ def sample(
     if isinstance(model, Backed):
         return model.solution(functools.partial(sample, key=key, n=n, options=options), outputs)
     if isinstance(model, Generative):
-        return _generated(model, checked_key(key), n, outputs)
+        return generated(model, checked_key(key), n, outputs)
     return _solution(Inputs(model, None, "sample", checked_key(key), n), outputs, options)
 
 
@@ -102,21 +99,3 @@ def _solution(inputs: Inputs, outputs: Iterable[str] | None, options: Options) -
     named = dict(zip(names, values, strict=True))
     exogenous, signature = inputs.exogenous(drawn), inputs.model.signature
     return Solution.of(status, named, exogenous, signature, stable if is_ode else None, inputs.passed)
-
-
-def _generated(model: Generative, key: Any, n: int, outputs: Iterable[str] | None) -> Solution:
-    if n >= _MANY_DRAWS:
-        arrays = jax.tree.leaves(jax.eval_shape(lambda key: model.generate(key, n)[1:], key))
-        check_room(arrays[0].size, sum(array.size * array.dtype.itemsize for array in arrays))
-    batch, values, exogenous = model.generate(key, n)
-    declared = [
-        tuple((name, real.array(*a.shape[len(batch) :])) for name, a in part.items()) for part in (values, exogenous)
-    ]
-    signature = Signature(declared[0], declared[1])
-    finite = jnp.ones(batch, bool)
-    for array in values.values():
-        finite &= jnp.isfinite(array).all(range(len(batch), array.ndim))
-    status = jnp.where(finite, Status.SOLVED.value, Status.INVALID.value)
-    return Solution(
-        status, {name: values[name] for name in chosen_outputs(signature, outputs)}, exogenous, signature, None
-    )

@@ -1,6 +1,7 @@
 """The coloured Gaussian DAG."""
 
 import functools
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from jgscm.data.settings import Dataset
 from jgscm.engine.draws import Sampler
+from jgscm.engine.generated import in_chunks
 from jgscm.fitting.result import Fit
 from jgscm.gaussian import estimation, linear, views
 from jgscm.gaussian.coloring import Coloring, Partition
@@ -296,20 +298,18 @@ class ColoredDAG(eqx.Module):
         outer = np.broadcast_shapes(system.batch, *map(shape_of, sources.values()))
         random = {name: law for name, law in sources.items() if is_random(law)}
         sampler, laws = Sampler.of(random, dict.fromkeys(random, ()), len(outer))
-        values, noise, *given = in_double(
-            linear.draw,
-            system,
-            key,
-            laws,
-            {name: value for name, value in sources.items() if name not in random},
-            samplers=(_standard_sampler(noises, len(outer)), sampler),
-            replaced=tuple(zip(sources, self.graph.indices([*self._noises, *self._doses]), strict=True)),
-            batch=(*outer, n),
-        )
+        fixed = {name: value for name, value in sources.items() if name not in random}
+        samplers = _standard_sampler(noises, len(outer)), sampler
+        places = tuple(zip(sources, self.graph.indices([*self._noises, *self._doses]), strict=True))
+
+        def draw(key: Any, n: int) -> list[Any]:
+            static = {"samplers": samplers, "replaced": places, "batch": (*outer, n)}
+            return in_double(linear.draw, system, key, laws, fixed, **static)
+
+        values, noise, *given = in_chunks(draw, self, key, n, len(noises) * math.prod(outer))
         exogenous = dict(zip(noises, noise, strict=True))
         exogenous |= {name: value for name, value in zip(sources, given, strict=True) if name in exogenous}
-        if not is_traced(values):
-            values = jax.device_put(list(values.astype(jnp.result_type(float))))
+        values = values.astype(jnp.result_type(float))
         return (*outer, n), dict(zip(self.variables, values, strict=True)), exogenous
 
     def estimate(self, data: Any, free: Any, method: Any) -> Fit:

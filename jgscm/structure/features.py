@@ -19,8 +19,8 @@ def is_polynomial(node: Node) -> bool:
 def approaches(parts: Expressions) -> Program | None:
     """From the unknowns, their velocity, the time and the row: how fast each gauge nears or crosses its core.
 
-    A gauge is the argument of an exponential or the like, or a denominator with a trough. A bump or a steep slope in the
-    state lies where one is small. None stands for a model without gauges.
+    A gauge is the argument of an exponential or the like, or a denominator with a trough. A bump or a steep slope in
+    the state lies where one is small. None stands for a model without gauges.
     """
     graph, cores = parts.graph, {}
     for node in ancestors(parts.equations):

@@ -105,7 +105,7 @@ def test_draws_follow_the_model_and_stay_paired():
     assert free.ok.all()
     assert_drawn_from(TREE, free, joint(TREE))
     assert set(np.unique(free.values["c"])) == {1, 5}
-    assert_allclose(TREE.log_prob(free.to_pandas()), TREE.log_prob(TREE.decode(free)))
+    assert_allclose(TREE.log_prob(dict(free.values)), TREE.log_prob(TREE.decode(free)))
 
     size, category = len(TREE.categories[MIDDLE]), TREE.categories[MIDDLE][1]
     held = jgscm.sample(TREE.do({MIDDLE: category}), 0, 20_000)
@@ -215,3 +215,10 @@ def test_it_works_under_transformations():
 def test_bad_models_are_refused(contexts, probabilities, message):
     with pytest.raises(ValueError, match=message):
         CStree({"a": 2, "b": 2}, contexts, probabilities)
+
+
+def test_draws_come_back_as_their_categories():
+    categories = {"sky": ["sun", "rain"], "wet": [True, False], "depth": [0.1, 0.2], "drops": [7, 0]}
+    draws = jgscm.sample(CStree(categories, None, {name: [1, 0] for name in categories}).do(sky=["rain", "sun"]), 0, 1)
+    assert str(draws.to_pandas().to_numpy().tolist()) == "[['rain', True, 0.1, 7], ['sun', True, 0.1, 7]]"
+    assert "sky:  sun 0.5, rain 0.5" in repr(draws)

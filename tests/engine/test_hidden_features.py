@@ -39,6 +39,24 @@ def test_an_epidemic_with_a_latent_stage_returns_on_time_from_a_deep_trough(rene
     np.testing.assert_allclose(jgscm.simulate(model, times).values["I"], expected, rtol=1e-5)
 
 
+def test_the_wave_after_a_lockdown_has_the_right_final_size():
+    text = "S->E; 3*S*I/(1+(2*D)^20); E->I; E; I->; I; S->V; S/k/10; D'=-D/k; D=1; S=1; E=1e-3; I=1e-3; V=0; k=1"
+
+    def vaccinated(k):
+        def rates(t, state):
+            S, log_e, log_i, _ = state
+            force = 3 * S / (1 + (2 * np.exp(-t / k)) ** 20)
+            losses = force * np.exp(log_i) + S / k / 10
+            return [-losses, force * np.exp(log_i - log_e) - 1, np.exp(log_e - log_i) - 1, S / k / 10]
+
+        start = [1, np.log(1e-3), np.log(1e-3), 0]
+        end = scipy.integrate.solve_ivp(rates, [0, 12 * k], start, "LSODA", rtol=1e-11, atol=1e-12).y[:, -1]
+        return end[0] + end[3]
+
+    k = [70.0, 120, 200]
+    np.testing.assert_allclose(jgscm.solve(read_antimony(text), {"k": k}).values["V"], list(map(vaccinated, k)), 1e-5)
+
+
 @pytest.mark.parametrize(
     ("bump", "edge"),
     [

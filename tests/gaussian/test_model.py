@@ -129,3 +129,11 @@ def test_models_and_results_print_in_words():
 def test_an_explanation_names_each_weight_by_its_edge():
     equations = {line.name: line.text for line in jgscm.explain(TALK).active}
     assert "'weight(X1->X2)'*X1" in equations["X2"]
+
+
+def test_chunks_give_the_draws_of_one_call_and_a_new_count_compiles_nothing(caplog):
+    whole = jax.jit(lambda key: jgscm.sample(TALK, key, 2_500).values["X2"])(KEY)
+    jgscm.sample(TALK, KEY, 7)
+    with jax.log_compiles():
+        assert_allclose(jgscm.sample(TALK, KEY, 2_500).values["X2"], whole, rtol=1e-6)
+    assert "Compiling" not in caplog.text

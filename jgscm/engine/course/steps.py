@@ -18,6 +18,7 @@ SMALL = 1e-6
 DEEPEST = 1e-280
 """The least size to which a population is followed."""
 
+_DEEPEST_GROUP = 1e-100  # as a share of its size
 _STIFFEST_WITHOUT_LAW = 1e5
 _INFINITE_SHIFT = 1e300
 
@@ -98,10 +99,10 @@ class Stepper(NamedTuple):
         own = abs(repeat_while(lambda carry: carry[1], spread, (x, jnp.any(x == 0)))[0])
         return jnp.where((own > 0) & (own < gap * borrowed), own, borrowed)
 
-    def negligible(self, usual: Array, x: Array, sizes: Array) -> Array:
-        """The error that never matters. For a population there is none, and for a breeding group it sinks with it."""
+    def negligible(self, usual: Array, x: Array, sizes: Array, is_deep: Any = True) -> Array:
+        """The error that never matters. A population has none, and if `is_deep` a breeding group's sinks with it."""
         if (depths := self.dynamics.depths(abs(x) / sizes)) is not None:
-            usual = usual * depths + 2 * DEEPEST
+            usual = jnp.where(is_deep, usual * (depths + _DEEPEST_GROUP), usual)
         is_population = self.dynamics.populations
         return jnp.where(is_population, DEEPEST, usual) if is_population.any() else usual
 

@@ -41,7 +41,7 @@ def _is_noisy(state: State) -> Array:
 
 
 def is_stuck(state: State, diagonal: Array) -> Array:
-    """Whether a long window of steps has got nowhere in time, as at a pole of the rates or when rounding swamps them."""
+    """Whether a long window of steps has got nowhere in time, as at a pole or where rounding swamps the rates."""
     path, last = state.path, state.windows
     is_slow = path.time <= jnp.where(path.doubt > 0.5, 1.15, 1.001) * last.time
     chatters = is_slow & (path.rejections > 0.25 * (path.steps - last.opened))

@@ -37,7 +37,7 @@ class LimitSearch:
         level = number(1 if dynamics.timing else 0)  # events and forcings make errors hard to track
         course = Course(
             *(level, x, typical, nothing, zero, zero, x, number(jnp.inf)),
-            *(held, none, zero, zero, first_step, zero, zero),
+            *(held, none, zero, zero, first_step, zero, zero, jnp.asarray(True)),
         )
         blank: Any = None
         state = from_the_start(dynamics, State(reading, x, blank, blank, blank, course, zero, zero, zero))
@@ -126,4 +126,6 @@ class LimitSearch:
         spent, noise = state.course.spent + state.path.steps, jnp.zeros_like(state.initial)
         held = self._dynamics.closure(state.given.row)[0]
         state = state.with_course(frozen=held, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise)
-        return from_the_start(self._dynamics, state)
+        # A path that was cut short, or whose errors were large, may have missed a return.
+        is_deep = state.path.regrown | (state.course.is_deep & ((state.path.doubt > DOUBTFUL) | (state.path.pace > 1e-3)))
+        return from_the_start(self._dynamics, state.with_course(is_deep=is_deep))

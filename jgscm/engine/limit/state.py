@@ -50,6 +50,7 @@ class Path(NamedTuple):
         agenda, calm: An `Agenda` if there are events, and a `Calm` if there are events or explicit time.
         epoch: When the state or the rates last jumped.
         wiped: Which variables an event has set to zero, and have stayed there.
+        trough, regrown: The least depth so far of each variable's breeding group, and whether one has come back.
     """
 
     x: Array
@@ -71,6 +72,8 @@ class Path(NamedTuple):
     calm: Any = None
     epoch: Any = 0.0
     wiped: Any = False
+    trough: Any = None
+    regrown: Any = False
 
 
 class Swings(NamedTuple):
@@ -107,6 +110,7 @@ class Course(NamedTuple):
         spent: The steps taken at earlier levels.
         next_review: The count of steps at which the trajectory is reviewed, if it does not rest or escape before.
         reviewed: The time of the last review.
+        is_deep: Whether breeding groups are followed as they sink. That is dear, and is dropped if none came back.
     """
 
     level: Array
@@ -124,6 +128,7 @@ class Course(NamedTuple):
     first_step: Array
     next_review: Array
     reviewed: Array
+    is_deep: Array
 
 
 class State(NamedTuple):

@@ -29,12 +29,12 @@ def from_the_start(dynamics: Dynamics, state: State) -> State:
     x, agenda = begun(timing, state.initial, state.given)
     nothing, calm = jnp.zeros_like(x), timing and Calm(x, zero, timing.switches(x, zero, state.given))
     rounding = EPS * x * scattered(len(x))
-    step = state.course.first_step
+    step, wiped = state.course.first_step, no if agenda is None else (x == 0) & (state.initial != 0)
     path = Path(
         x, zero, step, zero, nothing, rounding, nothing, abs(x), zero, zero, zero, no, no, no, zero, agenda, calm
     )
     return state._replace(
-        path=path._replace(epoch=zero, wiped=no if agenda is None else (x == 0) & (state.initial != 0)),
+        path=path._replace(epoch=zero, wiped=wiped, trough=dynamics.depths(nothing + 1), regrown=no),
         swings=Swings(x, x, nothing),
         windows=Windows(x, x, zero, number(FIRST_WINDOW), zero),
         course=state.course._replace(next_review=number(ROUND), reviewed=zero),
@@ -60,7 +60,8 @@ def stepped(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
     switching = Switching(timing, state.given, path.agenda)
     span = switching.span(x, h) if timing else Span(h, path.time + h, path.time + h)
     step, matrix, diagonal = stepper.step(x, span.length, span.end)
-    negligible = stepper.negligible(tolerance * floor * state.sizes + 10 * course.noise, x, state.sizes)
+    usual = tolerance * floor * state.sizes + 10 * course.noise
+    negligible = stepper.negligible(usual, x, state.sizes, course.is_deep)
     excess = jnp.max(abs(step.error) / (tolerance * jnp.maximum(abs(x), abs(x + step.change)) + negligible))
     excess = jnp.where(jnp.isfinite(excess + jnp.sum(step.change)), excess, jnp.inf)
     accepted = excess <= 1
@@ -142,6 +143,9 @@ def _watched(dynamics: Dynamics, state: State, taken: Path, diagonal: Array, is_
         is_due = time >= course.next_look * jnp.where(pace < course.looked_pace / 10, 1.0, 30.0)
         resting = (pace < _RESTING_PACE) & (pace <= path.pace) & is_due & ~is_rising
     swamped = is_growing(state._replace(path=taken)) & (abs(diagonal) * (time - taken.epoch) > SWAMPED)
+    if (depths := dynamics.depths(size * (1 / jnp.maximum(peak, course.typical)))) is not None:
+        has_regrown = jnp.any((path.trough < 100 * SMALL) & (depths > jnp.maximum(100 * path.trough, SMALL**2)))
+        taken = taken._replace(trough=jnp.minimum(path.trough, depths), regrown=path.regrown | has_regrown)
     return taken._replace(
         error=error,
         worst_error=jnp.maximum(path.worst_error, abs(error)),
