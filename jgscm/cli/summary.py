@@ -9,7 +9,7 @@ import numpy as np
 
 from jgscm.cli.experiment import Experiment
 from jgscm.cli.terminal import aligned
-from jgscm.engine.results import Result, Solution, Trajectories
+from jgscm.engine.results import Result, Solution, Trajectories, figures_of
 from jgscm.engine.status import Status
 from jgscm.engine.summary import Summary
 from jgscm.plot.words import display_names, printable, verdicts
@@ -80,16 +80,8 @@ def _by_setting(columns: dict[str, np.ndarray]) -> list[dict[str, Any]]:
 
 
 def _statistics(draws: np.ndarray) -> dict[str, Any]:
-    known = draws[np.isfinite(draws)]
-    figures = [math.nan] * 5
-    if known.size:
-        # Centred and scaled, so that a constant has no spread and no square overflows.
-        quantiles = np.quantile(known, list(_RANKS.values()))
-        known -= quantiles[1]
-        scale = abs(known).max() or 1.0
-        known /= scale
-        figures = [quantiles[1] + scale * known.mean(), scale * known.std(), *quantiles]
-    return dict(zip(("mean", "sd", *_RANKS), figures, strict=True)) | {"missing": len(draws) - len(known)}
+    figures, missing = figures_of(draws)
+    return dict(zip(("mean", "sd", *_RANKS), figures, strict=True)) | {"missing": missing}
 
 
 def document(

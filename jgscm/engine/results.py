@@ -11,7 +11,7 @@ import numpy as np
 
 from jgscm.engine.status import Status
 from jgscm.model.base import Signature
-from jgscm.model.names import Named
+from jgscm.model.names import Named, element_names
 from jgscm.model.values import Shape, is_traced
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Solution(Result):
         shown = {name: label for label, name in self.signature.aliases.items() if label.isprintable()}
         columns = {shown.get(name, name): column for name, column in self._columns().items()}
         if self.status.size > 1:
-            return statistics_table(self._verdicts(), columns, _statistics)
+            return statistics_table(self._verdicts(), columns, figures_of)
         return _table(self._verdicts(), [], columns, lambda column: [f"{column[0]:.7g}"])
 
 
@@ -158,10 +158,6 @@ class Trajectories(Result):
         return f"{self._verdicts()}; {variables} variable{'s' * (variables != 1)} at {times} time{'s' * (times != 1)}"
 
 
-def element_names(name: str, shape: Shape) -> list[str]:
-    return [f"{name}[{','.join(map(str, index))}]" if shape else name for index in np.ndindex(shape)]
-
-
 def verdict_line(kind: str, batch: Shape, counts: Mapping[Status, int] | None) -> str:
     size = math.prod(batch)
     heading = f"{kind} of {size:,} draw{'s' * (size != 1)}" + (f", shape {batch}" if len(batch) > 1 else "")
@@ -189,7 +185,14 @@ def _table(heading: str, titles: list[list[str]], columns: Mapping[str, Any], ce
     return "\n  ".join([heading, *lines])
 
 
-def _statistics(column: np.ndarray) -> tuple[list[float], int]:
+def figures_of(column: np.ndarray) -> tuple[list[float], int]:
+    """The mean, the deviation and the quantiles at 5%, 50% and 95% of the finite numbers, and the count of the rest."""
     known = column[np.isfinite(column)].astype(float)
-    figures = [known.mean(), known.std(), *np.quantile(known, [0.05, 0.5, 0.95])] if known.size else [math.nan] * 5
-    return figures, int(np.isnan(column).sum())
+    if not known.size:
+        return [math.nan] * 5, column.size
+    # Centred and scaled, so that a constant has no spread and no square overflows.
+    quantiles = np.quantile(known, [0.05, 0.5, 0.95])
+    known -= quantiles[1]
+    scale = abs(known).max() or 1.0
+    known /= scale
+    return [quantiles[1] + scale * known.mean(), scale * known.std(), *quantiles], column.size - known.size

@@ -13,6 +13,7 @@ from jgscm.engine.options import Options
 from jgscm.engine.results import Solution
 from jgscm.engine.verbs import sample
 from jgscm.model.ode import ODE
+from jgscm.model.scm import SCM
 from jgscm.model.values import Assignments, batch_shape, is_random, is_traced
 
 _DEFAULTS = Options()
@@ -30,8 +31,9 @@ def screen(
 ) -> Solution:
     """`sample(model.do(intervention), key, n)` for each intervention, along a new first axis.
 
-    An ODE is compiled once, with the target as an input. A target gets a solver of its own if it has so many draws
-    that this pays, or a random dose. Other models get one for each target, as their equations differ with it.
+    An ODE or an SCM without cycles is compiled once, with the target as an input. A target gets a solver of its own if
+    it has so many draws that this pays, or a random dose. Constraints get one for each target, since their closed forms
+    and their proofs of uniqueness belong to it.
 
     Args:
         model: Any model.
@@ -77,7 +79,7 @@ def _stacked(solution: Solution) -> Solution:
 
 def _worth_masking(model: Any, models: Sequence[Any], n: int) -> dict[int, dict[str, Any]]:
     """The new doses of the interventions that one solver should serve, by position."""
-    if not isinstance(model, ODE):
+    if not (isinstance(model, ODE) or (isinstance(model, SCM) and model.order)):
         return {}
     held, found = model.interventions, {}
     for position, intervened in enumerate(models):
@@ -91,7 +93,7 @@ def _worth_masking(model: Any, models: Sequence[Any], n: int) -> dict[int, dict[
     return {position: doses for position, doses in found.items() if frozenset(doses) in rare} if len(rare) > 1 else {}
 
 
-def _masked(model: ODE, settings: list[dict[str, Any]]) -> ODE:
+def _masked(model: ODE | SCM, settings: list[dict[str, Any]]) -> ODE | SCM:
     domains = model.signature.exogenous_domains | model.signature.variable_domains
     given = {**model.exogenous, **model.interventions}
     axes = (1,) * max((len(batch_shape(name, value, domains[name].shape)) for name, value in given.items()), default=0)

@@ -32,8 +32,8 @@ class Stage:
 
     def __init__(self, search: Search, row_length: int, size: int, native: bool) -> None:
         self._kernel = NativeKernel(search, row_length) if native else None
-        # As many lanes as keep their matrices in cache, or fill an accelerator.
-        most, room = (64, 2**18) if jax.default_backend() == "cpu" else (2**16, 2**26)
+        # As many lanes as keep their matrices in cache, or fill an accelerator. A lone draw pays for them all.
+        most, room = (64, 2**14) if jax.default_backend() == "cpu" else (2**16, 2**26)
         self._lanes = max(1, min(most, room // max(size, 1) ** 2))
         self._jitted = jax.jit(functools.partial(run_in_lanes, search, self._lanes))
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jgscm.engine.resources import TooLargeError, free_host_memory, gigabytes
-from jgscm.engine.results import Solution, element_names, statistics_table, verdict_line
+from jgscm.engine.results import Solution, statistics_table, verdict_line
 from jgscm.engine.status import Status
 from jgscm.engine.tally import KNOTS, Digest, Tally
-from jgscm.model.names import Named
+from jgscm.model.names import Named, element_names
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -88,7 +88,7 @@ def _estimate(
         estimates=_by_name(model, unknowns, found.values),
         noise={label: found.noise.get(label, 0.0) for experiment in experiments for label in experiment.columns},
         start_log_likelihoods=-found.losses,
-        _inference=found.inference,
+        inference=found.inference,
     )
 
 

@@ -26,17 +26,17 @@ class EquilibriumFit(Fit):
     """The standard deviation of each measured variable's noise."""
     start_log_likelihoods: np.ndarray
     """Where the search from each start ended, best first."""
-    _inference: Inference = eqx.field(static=True)
+    inference: Inference = eqx.field(static=True)
 
     @property
     def identifiability(self) -> Identifiability:
         """Which parameters the data cannot identify. It prints in plain words."""
-        return self._inference.identifiability
+        return self.inference.identifiability
 
     @property
     def converged(self) -> bool:
         """Whether no further step promises to raise the log-likelihood by as much as 0.01."""
-        return self._inference.converged
+        return self.inference.converged
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
         """A confidence interval for each estimated number, symmetric on its scale and cut at its bounds."""
@@ -44,21 +44,21 @@ class EquilibriumFit(Fit):
 
         if not 0 < level < 1:
             raise ValueError(f"`level` must lie between 0 and 1, as 0.95 does, but is {level!r}.")
-        freedom, share = self._inference.freedom, (1 + level) / 2
+        freedom, share = self.inference.freedom, (1 + level) / 2
         quantile = float(stdtrit(freedom, share) if 0 < freedom < np.inf else ndtri(share))
-        return {name: row.interval(quantile) for name, row in self._inference.rows.items()}
+        return {name: row.interval(quantile) for name, row in self.inference.rows.items()}
 
     def to_pandas(self, level: float = 0.95) -> "pd.DataFrame":
         """A row for each estimated number, noise included, with its standard error and interval."""
         import pandas as pd
 
-        rows, intervals = self._inference.rows, self.intervals(level)
+        rows, intervals = self.inference.rows, self.intervals(level)
         cells = [(row.estimate, row.standard_error, *intervals[name]) for name, row in rows.items()]
         return pd.DataFrame(cells, pd.Index(rows, name="parameter"), ["estimate", "standard_error", "lower", "upper"])
 
     def __repr__(self) -> str:
         lines = [
-            f"Fit of {len(self._inference.rows)} parameters to {int(self.rows):,} rows: "
+            f"Fit of {len(self.inference.rows)} parameters to {int(self.rows):,} rows: "
             f"log-likelihood {self.log_likelihood:.6f}, BIC {self.bic:.2f}"
         ]
         if len(table := self.to_pandas().rename_axis(None)):

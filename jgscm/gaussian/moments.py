@@ -269,7 +269,7 @@ def require_independent(rows: float, covariance: np.ndarray, names: Sequence[str
     if rows <= len(names):
         raise ValueError(f"The {len(names)} columns {listing(names)} need more than the {rows:g} usable rows.")
     if constant := [name for name, variance in zip(names, covariance.diagonal(), strict=True) if not variance > 0]:
-        raise ValueError(f"Column {listing(map(repr, constant))} is constant in the rows that count for it. Drop it.")
+        raise ValueError(f"Column {constant[0]!r} is constant in the rows that count for it. Drop it.")
     scales = np.sqrt(covariance.diagonal())
     correlation = covariance / np.outer(scales, scales)
     factor, pivots, rank, _ = lapack.dpstrf(correlation, tol=DEPENDENT, lower=True)  # pyright: ignore

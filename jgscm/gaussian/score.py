@@ -77,10 +77,6 @@ class GaussianScore:
         return self.moments.names
 
     @property
-    def targets(self) -> list[tuple[str, ...]]:
-        return [targets for targets, _ in self.moments.design.settings]
-
-    @property
     def price(self) -> float:
         """What one parameter costs."""
         return -float(penalized(0, 1, self.moments.counts.sum(), self.penalty))

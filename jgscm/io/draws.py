@@ -20,12 +20,13 @@ from jgscm.engine.checkpoint import Checkpoint
 from jgscm.engine.hosts import Hosts
 from jgscm.engine.options import Options
 from jgscm.engine.resources import gigabytes
-from jgscm.engine.results import Solution, element_names
+from jgscm.engine.results import Solution
 from jgscm.engine.streaming import Draws, Progress
 from jgscm.engine.summarize import take_in
 from jgscm.engine.summary import Summary
 from jgscm.io import rows
 from jgscm.model.base import Model, held_name
+from jgscm.model.names import element_names
 from jgscm.model.values import is_random
 
 _DEFAULTS = Options()

@@ -10,7 +10,7 @@ from typing import Any, Self
 import equinox as eqx
 
 from jgscm.model.copying import replaced
-from jgscm.model.domain import Domain, real
+from jgscm.model.domain import Domain, interval, real
 from jgscm.model.names import Named, UnknownNameError, checked_names, listing, unknown_name
 from jgscm.model.values import Assignments, Shape, batch_shape, checked_value, shape_of, split_joint_laws
 
@@ -204,6 +204,16 @@ class Model(eqx.Module):
         )
         model = self._replace("signature", signature)._replace("_exogenous", self._exogenous + (None,) * len(new))
         return model.with_exogenous(values)
+
+    def _with_switches(self, switches: Mapping[str, tuple[Any, Any]]) -> Self:
+        """The model with the exogenous variables that say whether each of these variables is held and at what."""
+        domains, values = {}, {}
+        free = {name: domain for name, domain in self.signature.variables if name not in self._doses}
+        for key, pair in switches.items():
+            name = self.signature.resolve(key, free, "Cannot intervene on", "variables that are not held already")
+            domains |= zip(switch_names(name), (interval(0, 1), free[name]), strict=True)
+            values |= zip(switch_names(name), pair, strict=True)
+        return self._extended(domains, values)
 
     def _checked(
         self, given: list[tuple[Any, Any]], domains: Mapping[str, Domain], action: str, kind: str, advice: str

@@ -153,13 +153,7 @@ class ODE(Model):
         The switch and the dose of `S` are the exogenous variables `"held(S)"` and `"dose(S)"`, so one compilation
         serves every target among them. `v["do(S)"]` is then an array.
         """
-        domains, values = {}, {}
-        free = {name: domain for name, domain in self.signature.variables if name not in self._doses}
-        for key, pair in switches.items():
-            name = self.signature.resolve(key, free, "Cannot intervene on", "variables that are not held already")
-            domains |= zip(switch_names(name), (interval(0, 1), free[name]), strict=True)
-            values |= zip(switch_names(name), pair, strict=True)
-        return self._extended(domains, values)
+        return self._with_switches(switches)
 
     def inhibit(self, reaction: str, fraction: Any = 1.0) -> Self:
         """The network with a reaction slowed by `fraction`, from 0 to 1: a number, an array or a distribution.

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgscm.model.activation import unless
-from jgscm.model.base import Arrays, Model, Signature, declare
+from jgscm.model.base import Arrays, Model, Signature, declare, switch_names
 from jgscm.model.domain import Domain, checked_domains, real
 from jgscm.model.function import Function, real_array
 from jgscm.model.gscm import GSCM, Constraint
@@ -125,6 +125,17 @@ class SCM(Model):
         released = self._replace("_doses", {own: dose for own, dose in self._doses.items() if own != name})
         return SCM(equations | {name: equation}, shapes, domains).with_inputs_of(released)
 
+    def do_where(self, switches: Mapping[str, tuple[Any, Any]]) -> "SCM":
+        """The model with each variable held at a dose in those draws whose switch is 1, and free where it is 0.
+
+        The switch and the dose of `X` are the exogenous variables `"held(X)"` and `"dose(X)"`.
+        """
+        model, functions, reads = self._with_switches(switches), list(self.functions), list(self._reads)
+        for at, name in enumerate(self.variables):
+            if (names := switch_names(name))[0] in model.signature.exogenous_domains and names[0] not in reads[at]:
+                functions[at], reads[at] = Function(_Switched(functions[at], name), _role(name)), reads[at] + names
+        return model.with_functions(tuple(functions))._replace("_reads", tuple(reads))
+
     def to_gscm(self) -> GSCM:
         """The GSCM with the same solutions under every intervention (Lemma 2).
 
@@ -143,6 +154,15 @@ class _Residual(eqx.Module):
 
     def __call__(self, draw: Draw) -> jax.Array:
         return _value(self.function, draw, self.name, jnp.shape(draw[self.name])) - draw[self.name]
+
+
+class _Switched(eqx.Module):
+    function: Function
+    name: str = eqx.field(static=True)
+
+    def __call__(self, draw: Draw) -> jax.Array:
+        held, dose = (draw[name] for name in switch_names(self.name))
+        return jnp.where(held > 0, dose, _value(self.function, draw, self.name, jnp.shape(dose)))
 
 
 def right_side(signature: Signature, name: str, function: Function, known: Arrays) -> jax.Array:

@@ -75,7 +75,8 @@ class Clusters:
 
 
 def _picked(chosen: list[Node], options: tuple[Node, ...]) -> Node:
-    nodes = [flag.apply("select", option, 0.0) for flag, option in zip(chosen, options, strict=True)]
+    zero, pairs = chosen[0].graph.zero, zip(chosen, options, strict=True)
+    nodes = [flag.apply("select", option, zero) for flag, option in pairs if option is not zero] or [zero]
     while len(nodes) > 1:  # a balanced sum keeps the program shallow
         nodes = [nodes[0].graph.sum(nodes[at : at + 2]) for at in range(0, len(nodes), 2)]
     return nodes[0]

@@ -4,6 +4,7 @@ A coefficient carries its value at one random point, modulo a large prime. That 
 once, whether a combination cancels, with no rounding and with a chance of error below 1e-15.
 """
 
+import collections
 import dataclasses
 import math
 import random
@@ -67,13 +68,15 @@ class Algebra:
         terms: dict[Node, Terms] = {}
         everything = ancestors(nodes)
         atoms = {node for node in everything if node.op not in ("add", "sub", "neg", "mul", "div")}
+        uses = collections.Counter([*nodes, *(arg for node in everything for arg in node.args)])
         for node in ancestors(nodes, atoms):
             if node in atoms:
                 terms[node] = self._whole(node, varying)
                 continue
             a, b = terms[node.args[0]], terms[node.args[-1]]
             if node.op in ("add", "sub", "neg"):
-                terms[node] = {} if node.op == "neg" else dict(a)
+                # A long sum grows in place.
+                terms[node] = {} if node.op == "neg" else a if uses[node.args[0]] == 1 else dict(a)
                 self.add_to(terms[node], b, ONE if node.op == "add" else -ONE)
             elif node.op == "div":
                 divisor = b if len(b) == 1 else self._whole(node.args[1], varying)

@@ -57,6 +57,21 @@ def test_rules_events_volumes_batches_and_random_doses():
     assert_like_sample(model, [{"r": 4.0}, {"w": 2.0}, {"X": dist.LogNormal()}, {"Y": 0.5, "V": 3.0}], n=3)
 
 
+def test_an_scm_is_screened_with_one_kernel(monkeypatch):
+    equations = {
+        "a": lambda v: v.u,
+        "b": lambda v: jnp.log(v.a) * jnp.arange(2.0),
+        "c": lambda v: v.b.sum() + v.w,
+    }
+    model = jgscm.SCM(equations, {"u": dist.Normal(1.0), "w": dist.Normal()})
+    interventions = [{}, {"a": 2.0}, {"b": 1.0}, {"b": np.array([3.0, 4.0]), "a": -1.0}, {"c": 0.0}]
+    built, kernel = [], stage.NativeKernel
+    monkeypatch.setattr(stage, "NativeKernel", lambda *args: built.append(args) or kernel(*args))
+    found = jgscm.screen(model, interventions, 3, 20)
+    assert len(built) == 1 and found.ok[1:4].all() and not found.ok[0].all()
+    assert_like_sample(model, interventions)
+
+
 def test_a_gscm_is_screened_too():
     assert_like_sample(enzyme.gscm.with_exogenous(RANDOM), [{"S": 1.0}, {}, {"C": 2.0}])
 

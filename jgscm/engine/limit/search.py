@@ -126,6 +126,7 @@ class LimitSearch:
         spent, noise = state.course.spent + state.path.steps, jnp.zeros_like(state.initial)
         held = self._dynamics.closure(state.given.row)[0]
         state = state.with_course(frozen=held, lost=none, verdict=zero, next_look=zero, spent=spent, noise=noise)
-        # A path that was cut short, or whose errors were large, may have missed a return.
-        is_deep = state.path.regrown | (state.course.is_deep & ((state.path.doubt > DOUBTFUL) | (state.path.pace > 1e-3)))
+        # A path that was cut short, or whose errors were large, may have missed a group's return.
+        is_cut_short = (state.path.pace > 1e-3) | (state.course.longest_step < jnp.inf)
+        is_deep = state.path.regrown | is_cut_short | (state.path.doubt > DOUBTFUL)
         return from_the_start(self._dynamics, state.with_course(is_deep=is_deep))

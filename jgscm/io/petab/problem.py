@@ -118,7 +118,7 @@ class PetabProblem:
             estimates=estimates,
             noise={},
             start_log_likelihoods=-losses,
-            _inference=inference,
+            inference=inference,
         )
 
     def _model_at(self, values: Mapping[str, float]) -> ODE:

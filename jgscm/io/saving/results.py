@@ -110,7 +110,7 @@ def read_fit(document: Document) -> Any:
 
 def write_equilibrium_fit(found: Any) -> Document:
     """The model is code, so only its estimates are kept."""
-    inference, report = found._inference, found.identifiability
+    inference, report = found.inference, found.identifiability
     return write_fit(found) | {
         "model": None,
         "estimates": _write_named(found.estimates),
@@ -148,5 +148,5 @@ def read_equilibrium_fit(document: Document) -> Any:
         estimates=_read_named(document["estimates"]),
         noise=_read_named(document["noise"]),
         start_log_likelihoods=read_numbers(document["start_log_likelihoods"]),
-        _inference=Inference(-fields["log_likelihood"], bool(document["converged"]), rows, errors, freedom, report),
+        inference=Inference(-fields["log_likelihood"], bool(document["converged"]), rows, errors, freedom, report),
     )

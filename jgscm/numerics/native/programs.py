@@ -1,7 +1,6 @@
 """Writes a straight-line program as functions of pointers to its arguments and results."""
 
 import bisect
-import collections
 import itertools
 
 from jgscm.numerics.native.writer import BYTES, Module, Writer, literal
@@ -20,18 +19,19 @@ def write_program(module: Module, name: str, program: Program) -> tuple[list[str
     for slot in range(starts[-1]):
         argument = bisect.bisect(starts, slot) - 1
         homes[slot] = f"%in{argument}", slot - starts[argument]
-    targets = collections.defaultdict(list)
+    # A computed value is stored once. Any further place for it, and any result that is not computed, gets a copy.
+    copies = []
     for number, group in enumerate(program.results):
         for position, slot in enumerate(group):
-            targets[slot].append((f"%out{number}", position))
+            if slot < first or slot in homes:
+                copies.append((slot, (f"%out{number}", position)))
+            else:
+                homes[slot] = f"%out{number}", position
     work = 0
     for number, (_, args) in enumerate(instructions):
         for slot in args:
             if slot >= first and (slot - first) // _SEGMENT != number // _SEGMENT and slot not in homes:
-                if slot not in targets:
-                    targets[slot].append(("%work", work))
-                    work += 1
-                homes[slot] = targets[slot][0]
+                homes[slot], work = ("%work", work), work + 1
 
     def read(writer: Writer, values: dict[int, str], slot: int) -> str:
         if slot in values:
@@ -42,19 +42,19 @@ def write_program(module: Module, name: str, program: Program) -> tuple[list[str
 
     pointers = [f"%in{i}" for i in range(len(program.sizes))] + [f"%out{i}" for i in range(len(program.results))]
     parameters = ", ".join(f"ptr noalias align {BYTES} {pointer}" for pointer in [*pointers, "%work"])
-    copied = [slot for slot in targets if slot < first]
-    inlined = len(instructions) + len(copied) <= _LONGEST_INLINED
-    writers = [Writer(module) for _ in range(1 + (len(instructions) + len(copied)) // _SEGMENT)]
+    steps = [*((slot, homes.get(slot)) for slot in range(first, first + len(instructions))), *copies]
+    writers = [Writer(module) for _ in range(1 + len(steps) // _SEGMENT)]
     values: dict[int, str] = {}
-    for number, slot in enumerate([*range(first, first + len(instructions)), *copied]):
+    for number, (slot, target) in enumerate(steps):
         writer = writers[number // _SEGMENT]
         if number % _SEGMENT == 0:
             values = {}
-        if slot >= first:
+        if number < len(instructions):
             op, args = instructions[number]
             values[slot] = writer.operate(op, *(read(writer, values, arg) for arg in args))
-        for target in targets.get(slot, ()):
+        if target:
             writer.store(read(writer, values, slot), *target)
+    inlined = len(steps) <= _LONGEST_INLINED
     for number, writer in enumerate(writers):
         writer.define(f"{name}_{number}", parameters, "alwaysinline" if inlined else "noinline")
     return [f"{name}_{number}" for number in range(len(writers))], work
