@@ -28,7 +28,6 @@ _MOST_STARTS = 16
 _WORK_OF_STARTS = 20_000  # rows solved in one step, over all starts
 _WORK_OF_DIRECT_STARTS = 100_000  # measurements in one step, over all starts
 _TRIAL_ROWS = 300  # of each experiment with unseen values, in the early stages
-_MOST_FOR_FULL_HESSIAN = 10  # parameters. It takes an integral for each, so more get that of Laplace's approximation.
 _WIDE_NOISE = (0.3, 0.03)  # as shares of each variable's spread
 
 
@@ -130,8 +129,6 @@ def _by_solving(
         objective, point = _refined(likelihood, objective, point, search, nodes)
         likelihood.check_smooth(point)
     is_regression = not likelihood.has_unseen and not space.known[is_noise].all()
-    laplace = likelihood.objective()
-    observed = objective if np.sum(~space.known) <= _MOST_FOR_FULL_HESSIAN else laplace
     inference = infer(
         objective,
         space,
@@ -139,8 +136,8 @@ def _by_solving(
         is_noise,
         measurements=likelihood.measurements if is_regression else None,
         # Noise levels that lie far apart would pass for flat directions.
-        information=laplace(_widened(likelihood, point, _WIDE_NOISE[0])[None]).curvature[0],
-        observed=observed if likelihood.has_unseen else None,
+        information=likelihood.objective()(_widened(likelihood, point, _WIDE_NOISE[0])[None]).curvature[0],
+        observed=objective if likelihood.has_unseen else None,
     )
     if not np.isfinite(inference.loss):
         raise NoStartError(f"The fit to part of the data fails on the rest: {likelihood.failure(point)}.")

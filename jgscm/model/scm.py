@@ -162,7 +162,9 @@ class _Switched(eqx.Module):
 
     def __call__(self, draw: Draw) -> jax.Array:
         held, dose = (draw[name] for name in switch_names(self.name))
-        return jnp.where(held > 0, dose, _value(self.function, draw, self.name, jnp.shape(dose)))
+        # Where it is held, the equation reads ones, so that no NaN of its slopes reaches its causes.
+        shielded = Draw(lambda name: jnp.where(held > 0, 1.0, draw[name]))
+        return jnp.where(held > 0, dose, _value(self.function, shielded, self.name, jnp.shape(dose)))
 
 
 def right_side(signature: Signature, name: str, function: Function, known: Arrays) -> jax.Array:

@@ -186,8 +186,8 @@ class SparseDynamics(Dynamics):
         slopes = {at: slope if is_polynomial(slope) else finite_or_zero(slope) for at, slope in slopes.items()}
         ageing = [slopes.pop((i, self.size), graph.zero) for i in range(self.size)]
         terms = magnitudes(parts.equations)
-        self.populations = np.isin(range(self.size), [min(group) for group in groups if len(group) == 1])
-        self._depths = depths_of(self.size, [group for group in groups if len(group) > 1])
+        self.populations = populations(system) & np.array([{i} in groups for i in range(self.size)])
+        self._depths = depths_of(self.size, [g for g in groups if len(g) > 1 or not self.populations[min(g)]])
         self.has_edges = any(node.support and node.op in _EDGED for node in ancestors(rates))
         self.matrices = SparseMatrices(pattern, order)  # pyright: ignore[reportIncompatibleVariableOverride]
         self._hoist([*rates, *slopes.values(), *ageing, *terms, *parts.values], parts.initial)
@@ -307,7 +307,8 @@ def plan_dynamics(system: System) -> Dynamics:
     most_work = _MOST_WORK + _MOST_WORK_PER_VARIABLE * size
     if parts.opaque or jacobian_work(parts.equations) > most_work:
         return DenseDynamics(system, laws)
-    groups = [{int(i)} for i in np.flatnonzero(populations(system))] + breeding_groups(system)
+    groups = [{int(i)} for i in np.flatnonzero(populations(system))]
+    groups += [group for group in breeding_groups(system) if group not in groups]
     groups = [group for group in groups if not any(law.weights.keys() <= group for law in laws)]
     # A law gives its dependent variable the rounding errors of the other members, which would drown a scarce one.
     if any(law.dependent in group for law in laws for group in groups):

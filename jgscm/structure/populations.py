@@ -15,7 +15,10 @@ def populations(system: System) -> np.ndarray:
     for i, (x, rate) in enumerate(zip(parts.unknowns, parts.equations, strict=True)):
         slope = jacobian([rate])[0].get(i) if zeros[rate] & x.support else None
         found.append(
-            slope is not None and bool(slope.support) and _sign(slope, signed) != -1 and _sign(rate, signed) != -1
+            slope is not None
+            and bool(slope.support)
+            and plain_sign(slope, signed) != -1
+            and plain_sign(rate, signed) != -1
         )
     return np.array(found, bool)
 
@@ -32,7 +35,7 @@ def zeroed_by(nodes: list[Node], clock: Node) -> dict[Node, int]:
     return found
 
 
-def _sign(expression: Node, signed: set[Node]) -> int:
+def plain_sign(expression: Node, signed: set[Node]) -> int:
     """1 or −1 if the sign is plain, taking parameters as positive, and else 0."""
     signs: dict[Node, int] = {}
     for node in ancestors([expression]):

@@ -88,6 +88,22 @@ def test_sums_need_no_label(read, options):
     assert_frame_equal(read(pd.concat([frame, frame.sum().to_frame().T]).to_csv(index=False, **options)), frame)
 
 
+@pytest.mark.parametrize(
+    ("foot", "rows"),
+    [
+        ("Mean,7.02,20\nSE,0.012,5.8\n", 3),
+        ("Mean,7,20\nStd. Dev.,0.02,10\n", 3),
+        ("Total,21.06,60\nSource: the lab,,\n", 3),
+        ("N,3,3\n", 3),
+        ("N,7.01,21\n", 4),
+        ("Max,7.02,20\n", 4),
+        ("SD,7.02,20\n", 4),
+    ],
+)
+def test_a_last_row_is_a_summary_only_if_it_is_what_its_label_says(read, foot, rows):
+    assert len(read("sample,pH,yield\nK,7.00,10\nL,7.02,20\nM,7.04,30\n" + foot)) == rows
+
+
 def test_data_is_not_taken_for_layout(read):
     assert len(read("dose,y\n" + "".join(f"{2**k},{3 * 2**k}\n" for k in range(12)))) == 12
     assert len(read("grade,x\ngood,1\npoor,2\naverage,7\n")) == len(read("kind,x\ntotal,1\npart,2\ntotal,3\n")) == 3

@@ -39,6 +39,17 @@ def test_an_epidemic_with_a_latent_stage_returns_on_time_from_a_deep_trough(rene
     np.testing.assert_allclose(jgscm.simulate(model, times).values["I"], expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("inflow", [0.0, 1e-40])
+def test_a_population_with_next_to_no_inflow_comes_back_on_time(inflow):
+    model = ODE(lambda v: {"x": v.a + (1 - v.d) * v.x, "d": -v.d / 20}, {"x": 1.0, "d": 10.0}, {"a": inflow})
+
+    def growth(t):
+        return t + 200 * np.expm1(-t / 20)
+
+    fed = scipy.integrate.quad(lambda t: np.exp(growth(200) - growth(t)), 0, 200, points=[46], epsabs=0)[0]
+    np.testing.assert_allclose(jgscm.simulate(model, [200.0]).values["x"], np.exp(growth(200)) + inflow * fed, 1e-5)
+
+
 def test_the_wave_after_a_lockdown_has_the_right_final_size():
     text = "S->E; 3*S*I/(1+(2*D)^20); E->I; E; I->; I; S->V; S/k/10; D'=-D/k; D=1; S=1; E=1e-3; I=1e-3; V=0; k=1"
 

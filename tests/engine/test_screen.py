@@ -72,6 +72,15 @@ def test_an_scm_is_screened_with_one_kernel(monkeypatch):
     assert_like_sample(model, interventions)
 
 
+def test_an_equation_that_a_screen_replaces_leaves_no_nan_in_a_gradient():
+    def mean(a):
+        equations = {"x": lambda v: v.a + v.u, "y": lambda v: jnp.sqrt(v.x), "z": lambda v: v.x * v.y}
+        model = jgscm.SCM(equations, {"a": a, "u": dist.Normal()})
+        return jgscm.screen(model, [{"y": 3.0}, {"x": 2.0}], 3, 50).values["z"][0].mean()
+
+    np.testing.assert_allclose(jax.grad(mean)(0.0), 3, rtol=1e-6)
+
+
 def test_a_gscm_is_screened_too():
     assert_like_sample(enzyme.gscm.with_exogenous(RANDOM), [{"S": 1.0}, {}, {"C": 2.0}])
 

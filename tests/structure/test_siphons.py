@@ -22,7 +22,7 @@ def test_each_group_of_a_random_network_is_a_least_siphon(seed):
     model = jgscm.reaction_network(reactions, {f"x{i}": 1.0 for i in range(size)}, rates)
     subsets = [set(some) for count in range(1, size + 1) for some in itertools.combinations(range(size), count)]
     siphons = [group for group in subsets if all(used & group for used, made in pairs if (made - used) & group)]
-    least = [group for group in siphons if len(group) > 1 and not any(other < group for other in siphons)]
+    least = [group for group in siphons if not any(other < group for other in siphons)]
     found = breeding_groups(traced_system(model, ()))
     assert all(group in least for group in found)
     assert ({0, 1} in found) == ({0, 1} in least)

@@ -161,7 +161,6 @@ class Leg:
         sizes = jnp.maximum(control.peak, control.typical)
         given = parts(state.given, order)[0]._replace(row=row[: self._inputs], shared=shared)
         plain = Stepper(dynamics, given, control.peak, jnp.zeros(len(sizes), bool))
-        negligible = plain.negligible(rtol * SMALL * sizes, parts(state.point, order)[0].x, sizes)
 
         def attempt(given: Given, point: _Point) -> tuple[Span, Step]:
             span = Switching(dynamics.timing, given, point.agenda, order).span(point.x, control.step, state.stop)
@@ -187,6 +186,7 @@ class Leg:
         tried = self._lifted(attempt, state, row, shared)
         (span, step), x = parts(tried, order)[0], parts(state.point, order)[0].x
         size, excess = jnp.maximum(abs(x), abs(x + step.change)), jnp.zeros(())
+        negligible = plain.negligible(rtol * SMALL * sizes, size, sizes)
         # Derivatives are taken along relative changes of the inputs, so they have the units of the state.
         for position, (point, (_, part)) in enumerate(zip(parts(state.point, order), parts(tried, order), strict=True)):
             allowed = rtol * jnp.maximum(size, abs(point.x + part.change)) + (

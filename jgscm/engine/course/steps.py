@@ -18,7 +18,7 @@ SMALL = 1e-6
 DEEPEST = 1e-280
 """The least size to which a population is followed."""
 
-_DEEPEST_GROUP = 1e-100  # as a share of its size
+_DEEPEST_GROUP = 1e-260  # as a share of its size
 _STIFFEST_WITHOUT_LAW = 1e5
 _INFINITE_SHIFT = 1e300
 

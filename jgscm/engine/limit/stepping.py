@@ -61,8 +61,9 @@ def stepped(dynamics: Dynamics, state: State) -> tuple[Path, Array]:
     span = switching.span(x, h) if timing else Span(h, path.time + h, path.time + h)
     step, matrix, diagonal = stepper.step(x, span.length, span.end)
     usual = tolerance * floor * state.sizes + 10 * course.noise
-    negligible = stepper.negligible(usual, x, state.sizes, course.is_deep)
-    excess = jnp.max(abs(step.error) / (tolerance * jnp.maximum(abs(x), abs(x + step.change)) + negligible))
+    size = jnp.maximum(abs(x), abs(x + step.change))
+    negligible = stepper.negligible(usual, size, state.sizes, course.is_deep)
+    excess = jnp.max(abs(step.error) / (tolerance * size + negligible))
     excess = jnp.where(jnp.isfinite(excess + jnp.sum(step.change)), excess, jnp.inf)
     accepted = excess <= 1
 
