@@ -120,14 +120,14 @@ def batch_times():
 
     import jgscm
 
-    model, random, many, few = enzyme(), enzyme(random=True), starts(10**6), starts(4096)
-    some, portable = {name: values[:30_000] for name, values in many.items()}, jgscm.Options(compiler="xla")
+    model, random, many, few = enzyme(), enzyme(random=True), starts(10**6), starts(50_000)
+    some, portable = {name: values[:200_000] for name, values in many.items()}, jgscm.Options(compiler="xla")
 
     def substrate(exogenous):
         return jgscm.solve(model, exogenous).values["S"]
 
     jitted, gradient = jax.jit(substrate), jax.jit(jax.grad(lambda exogenous: substrate(exogenous).sum()))
-    on_device, fewer = jax.device_put((many, starts(10_000)))
+    on_device, fewer = jax.device_put((many, starts(300_000)))
     calls = {
         "solve": lambda: substrate(many),
         "sample": lambda: jgscm.sample(random, 0, 10**6),
