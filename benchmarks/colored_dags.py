@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -138,5 +139,6 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (fits, wine, recovery, large, cold)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
+    warnings.filterwarnings("ignore", "The result does not fit")
     for name in sys.argv[1:] or parts:
         parts[name]()

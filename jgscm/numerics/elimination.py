@@ -9,7 +9,7 @@ from jax import lax
 
 from jgscm.numerics.control import repeat
 
-MOST_UNKNOWNS = 24
+MOST_UNKNOWNS = 48
 """Beyond this many, `least_squares` is faster through LAPACK, one draw at a time."""
 
 

@@ -146,10 +146,11 @@ def test_a_long_chain_is_solved_in_closed_form():
     np.testing.assert_allclose(jgscm.solve(GSCM(names, links).do(x0=-3.0)).values["x499"], expected, rtol=1e-6)
 
 
-def test_many_coupled_nonlinear_unknowns():
-    coupling = np.random.default_rng(0).normal(size=(30, 30)) / 12
-    model = GSCM({"x": real.array(30)}, {"fixed point": lambda v: v.x - jnp.tanh(coupling @ v.x + 0.3)})
-    expected = np.zeros(30)
+@pytest.mark.parametrize("size", [30, 50])
+def test_many_coupled_nonlinear_unknowns(size):
+    coupling = np.random.default_rng(0).normal(size=(size, size)) / 16
+    model = GSCM({"x": real.array(size)}, {"fixed point": lambda v: v.x - jnp.tanh(coupling @ v.x + 0.3)})
+    expected = np.zeros(size)
     for _ in range(200):
         expected = np.tanh(coupling @ expected + 0.3)
     np.testing.assert_allclose(jgscm.solve(model).values["x"], expected, rtol=1e-6)
