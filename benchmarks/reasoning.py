@@ -44,7 +44,7 @@ models = {"SCM": scm, "GSCM": scm.to_gscm(), "ODE": ode, "derived model": jgscm.
 models["marginal model"] = jgscm.marginalize(scm, names[1])
 for kind, model in models.items():
     report(f"do on a {kind} of 500 variables", lambda model=model: model.do(x7=1.0, x300=2.0))
-report("explain the derived one", lambda: str(jgscm.explain(ode.do(x7=1.0))))
+report("explain the ODE of 500 variables", lambda: str(jgscm.explain(ode.do(x7=1.0))))
 report("closed forms with 250 of the GSCM's variables hidden", lambda: jgscm.marginalize(scm, names[1::2]).constraints)
 cubics = jgscm.GSCM(names[:100], {b: lambda v, a=a, b=b: v[b] ** 3 + v[b] - v[a] for a, b in links[:100]}, {"u": 1.0})
 report("solve a chain of 100 nonlinear clusters", lambda: jgscm.solve(cubics))
