@@ -50,7 +50,11 @@ def without_totals(grid: Grid) -> Grid:
                     "below it may be data. Remove what is not data"
                 )
             return grid.first(end)
-        if _NO_NAME.fullmatch(words[end]) and all(summaries[row] for row in below):
+        if (
+            _NO_NAME.fullmatch(words[end])
+            and all(summaries[row] for row in below)
+            and _is_unique(grid, _label(grid, end))
+        ):
             kind = "sum" if summary is np.sum else words[end]
             raise ValueError(
                 f"line {grid.lines[end]} is labelled {_label(grid, end)!r}, but is not the {kind} of the "
@@ -60,11 +64,11 @@ def without_totals(grid: Grid) -> Grid:
 
 
 def _label(grid: Grid, row: int) -> str:
-    """The row's first cell, if that is in no other row of its column."""
-    for column in grid.columns:
-        if cell := column[row].as_py():
-            return cell if compute.call_function("equal", [column, cell]).to_numpy().sum() == 1 else ""
-    return ""
+    return next(filter(None, (column[row].as_py() for column in grid.columns)), "")
+
+
+def _is_unique(grid: Grid, cell: str) -> bool:
+    return sum(compute.call_function("equal", [column, cell]).to_numpy().sum() for column in grid.columns) == 1
 
 
 def _numbers(grid: Grid) -> Iterator[list[np.ndarray]]:

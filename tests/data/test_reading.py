@@ -94,6 +94,7 @@ def test_sums_need_no_label(read, options):
         ("Mean,7.02,20\nSE,0.012,5.8\n", 3),
         ("Mean,7,20\nStd. Dev.,0.02,10\n", 3),
         ("Total,21.06,60\nSource: the lab,,\n", 3),
+        ("Total,21.06,60\nTotal,42.12,120\n", 3),
         ("N,3,3\n", 3),
         ("N,7.01,21\n", 4),
         ("Max,7.02,20\n", 4),

@@ -57,6 +57,11 @@ def test_an_operation_without_scalar_form_is_opaque_and_keeps_its_dependence():
     assert [(node.opaque, node.support) for node in outputs] == [(True, 0b011), (True, 0b011), (False, 0b100)]
 
 
+def test_the_bits_of_whole_numbers_are_opaque():
+    *_, outputs = expressions(lambda x: jnp.append(((x[:2] > 0).astype(int) & 1) * 1.0, x[2]))
+    assert [node.opaque for node in outputs] == [True, True, False]
+
+
 def test_the_magnitude_of_a_polynomial_is_the_sum_of_its_terms():
     _, unknowns, outputs = expressions(lambda x: jnp.array([x[0] * (x[1] - x[2]) - 2 * x[1] / x[0] + 1]))
     found = Program([unknowns], [magnitudes(outputs)])(np.array([2.0, -3.0, 5.0]))
