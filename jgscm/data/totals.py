@@ -50,11 +50,7 @@ def without_totals(grid: Grid) -> Grid:
                     "below it may be data. Remove what is not data"
                 )
             return grid.first(end)
-        if (
-            _NO_NAME.fullmatch(words[end])
-            and all(summaries[row] for row in below)
-            and _is_unique(grid, _label(grid, end))
-        ):
+        if _NO_NAME.fullmatch(words[end]) and all(summaries[row] for row in below):
             kind = "sum" if summary is np.sum else words[end]
             raise ValueError(
                 f"line {grid.lines[end]} is labelled {_label(grid, end)!r}, but is not the {kind} of the "
@@ -64,11 +60,12 @@ def without_totals(grid: Grid) -> Grid:
 
 
 def _label(grid: Grid, row: int) -> str:
-    return next(filter(None, (column[row].as_py() for column in grid.columns)), "")
-
-
-def _is_unique(grid: Grid, cell: str) -> bool:
-    return sum(compute.call_function("equal", [column, cell]).to_numpy().sum() for column in grid.columns) == 1
+    """The row's first cell, unless rows further up have it too, as a category."""
+    for column in grid.columns:
+        if cell := column[row].as_py():
+            (same,) = compute.call_function("equal", [column, cell]).to_numpy().nonzero()
+            return cell if len(same) == 1 or (same[0] >= 2 and same[-1] - same[0] == 1) else ""
+    return ""
 
 
 def _numbers(grid: Grid) -> Iterator[list[np.ndarray]]:
