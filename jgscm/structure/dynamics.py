@@ -177,7 +177,13 @@ class SparseDynamics(Dynamics):
     matrices: SparseMatrices
 
     def __init__(
-        self, system: System, laws: list[Law], groups: list[set[int]], pattern: list[tuple[int, int]], order: list[int]
+        self,
+        system: System,
+        laws: list[Law],
+        is_population: np.ndarray,
+        groups: list[set[int]],
+        pattern: list[tuple[int, int]],
+        order: list[int],
     ) -> None:
         super().__init__(system, laws)
         parts, graph = system.expressions, system.expressions.graph
@@ -186,7 +192,7 @@ class SparseDynamics(Dynamics):
         slopes = {at: slope if is_polynomial(slope) else finite_or_zero(slope) for at, slope in slopes.items()}
         ageing = [slopes.pop((i, self.size), graph.zero) for i in range(self.size)]
         terms = magnitudes(parts.equations)
-        self.populations = populations(system) & np.array([{i} in groups for i in range(self.size)])
+        self.populations = is_population & np.array([{i} in groups for i in range(self.size)])
         self._depths = depths_of(self.size, [g for g in groups if len(g) > 1 or not self.populations[min(g)]])
         self.has_edges = any(node.support and node.op in _EDGED for node in ancestors(rates))
         self.matrices = SparseMatrices(pattern, order)  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -307,7 +313,8 @@ def plan_dynamics(system: System) -> Dynamics:
     most_work = _MOST_WORK + _MOST_WORK_PER_VARIABLE * size
     if parts.opaque or jacobian_work(parts.equations) > most_work:
         return DenseDynamics(system, laws)
-    groups = [{int(i)} for i in np.flatnonzero(populations(system))]
+    is_population = populations(system)
+    groups = [{int(i)} for i in np.flatnonzero(is_population)]
     groups += [group for group in breeding_groups(system) if group not in groups]
     groups = [group for group in groups if not any(law.weights.keys() <= group for law in laws)]
     # A law gives its dependent variable the rounding errors of the other members, which would drown a scarce one.
@@ -317,6 +324,6 @@ def plan_dynamics(system: System) -> Dynamics:
     pattern = {(i, j) for i, rate in enumerate(parts.equations) for j in bits(rate.support | 1 << i) if j < size}
     pattern.update((law.dependent, j) for law in laws for j in law.weights)
     order = elimination_order(size, pattern, most_work)
-    return (
-        DenseDynamics(system, laws) if order is None else SparseDynamics(system, laws, groups, sorted(pattern), order)
-    )
+    if order is None:
+        return DenseDynamics(system, laws)
+    return SparseDynamics(system, laws, is_population, groups, sorted(pattern), order)
